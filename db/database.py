@@ -1,0 +1,233 @@
+"""Reading and writing records."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from tuner.db import rows, schema
+from tuner.db.location import Choice, resolve
+from tuner.db.records import (
+    OK,
+    CaseRecord,
+    EmbeddingRecord,
+    MachineRecord,
+    MeasurementRecord,
+    Origin,
+    RecipeRecord,
+    Record,
+    Records,
+    SubgraphRecord,
+    TuningRecord,
+    VectorTable,
+)
+from tuner.db.revisions import damaged
+from tuner.db.store import Store
+
+T = TypeVar("T")
+
+# Each table follows those it refers to.
+_TABLES: dict[type[Record], sa.Table] = {
+    MachineRecord: schema.machines,
+    SubgraphRecord: schema.subgraphs,
+    CaseRecord: schema.cases,
+    EmbeddingRecord: schema.embeddings,
+    RecipeRecord: schema.recipes,
+    MeasurementRecord: schema.measurements,
+    TuningRecord: schema.tunings,
+}
+_REPLACED = (schema.embeddings, schema.tunings)
+_KEYS_PER_QUERY = 500
+
+
+class Database:
+    """A tuning database, created or upgraded on opening. Any failure is a `DatabaseError`.
+
+    Each call is its own transaction, and any number of threads and processes may make them.
+    In queries, an argument left as None matches everything, and keys that are not stored are
+    left out of the answer.
+    """
+
+    def __init__(self, db: Choice = None) -> None:
+        self.location = resolve(db)
+        self._store = Store(self.location)
+        self.name = self._store.name
+        try:
+            self._store.bring_up_to_date()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._store.close()
+
+    def add(self, *records: Record) -> None:
+        """Store records of any kinds, in any order: all of them or none.
+
+        An embedding or a tuning replaces the one with the same identity. Any other record that
+        is already stored stays as it is.
+        """
+        batches: dict[sa.Table, dict[tuple[Any, ...], rows.Row]] = {t: {} for t in _TABLES.values()}
+        for record in records:
+            table, row = _TABLES[type(record)], rows.to_row(record)
+            identity = tuple(row[column.name] for column in table.primary_key)
+            if table in _REPLACED or identity not in batches[table]:
+                batches[table][identity] = row
+        with self._store.transaction(write=True) as connection:
+            for table, batch in batches.items():
+                if batch:
+                    # Writers that lock rows in the same order cannot deadlock on a server.
+                    connection.execute(self._insert(table), [batch[key] for key in sorted(batch)])
+
+    def machines(self) -> dict[str, MachineRecord]:
+        found = self._select(schema.machines, lambda row: MachineRecord(**row))
+        return {machine.key: machine for machine in found}
+
+    def subgraphs(self, keys: Iterable[str] | None = None) -> dict[str, SubgraphRecord]:
+        found = self._select(schema.subgraphs, lambda row: SubgraphRecord(**row), keys)
+        return {subgraph.key: subgraph for subgraph in found}
+
+    def recipes(self, keys: Iterable[str] | None = None) -> dict[str, RecipeRecord]:
+        found = self._select(schema.recipes, lambda row: RecipeRecord(**row), keys)
+        return {recipe.key: recipe for recipe in found}
+
+    def cases(
+        self,
+        keys: Iterable[str] | None = None,
+        *,
+        subgraph: str | None = None,
+        origin: Origin | None = None,
+    ) -> dict[str, CaseRecord]:
+        where = _equal(schema.cases, subgraph=subgraph, origin=origin)
+        found = self._select(schema.cases, lambda row: CaseRecord(**row), keys, where)
+        return {case.key: case for case in found}
+
+    def cases_without_embedding(self, encoder: str) -> list[CaseRecord]:
+        """The cases that this version of the encoder has yet to embed."""
+        embedded = sa.exists().where(
+            schema.embeddings.c.case == schema.cases.c.key, schema.embeddings.c.encoder == encoder
+        )
+        # Asking for keys first keeps the scan inside the indexes, away from the graphs.
+        with self._reading() as connection:
+            keys = connection.scalars(sa.select(schema.cases.c.key).where(~embedded)).all()
+        return list(self.cases(keys).values())
+
+    def embeddings(
+        self, encoder: str, cases: Iterable[str] | None = None
+    ) -> dict[str, EmbeddingRecord]:
+        """Whole embeddings, loops included, by case."""
+        where = _equal(schema.embeddings, encoder=encoder)
+        found = self._select(schema.embeddings, rows.to_embedding, cases, where, by="case")
+        return {embedding.case: embedding for embedding in found}
+
+    def vectors(self, encoder: str) -> VectorTable:
+        """Every vector of an encoder, in order of case. With none, the shape is (0, 0)."""
+        columns = schema.embeddings.c
+        query = sa.select(columns.case, columns.vector).where(columns.encoder == encoder)
+        with self._reading() as connection:
+            found = {case: vector for case, vector in connection.execute(query).all()}  # noqa: C416
+            cases = tuple(sorted(found))
+            return VectorTable(cases, rows.to_matrix([found[case] for case in cases]))
+
+    def measurements(
+        self,
+        cases: Iterable[str] | None = None,
+        *,
+        machine: str | None = None,
+        math: str | None = None,
+        target: str | None = None,
+        threads: int | None = None,
+        status: str | None = None,
+    ) -> list[MeasurementRecord]:
+        """Measurements by case, and within a case the fastest first and failures last."""
+        table = schema.measurements
+        where = _equal(
+            table, machine=machine, math=math, target=target, threads=threads, status=status
+        )
+        found = self._select(table, rows.to_measurement, cases, where, by="case")
+        return sorted(found, key=lambda one: (one.case, one.status != OK, one.seconds or 0.0))
+
+    def tunings(
+        self,
+        program: str | None = None,
+        machine: str | None = None,
+        math: str | None = None,
+        target: str | None = None,
+        *,
+        size_class: int | None = None,
+        function: str | None = None,
+    ) -> list[TuningRecord]:
+        """Current tunings by program, and within a program from the smallest size class up."""
+        where = _equal(
+            schema.tunings,
+            program=program,
+            machine=machine,
+            math=math,
+            target=target,
+            size_class=size_class,
+            function=function,
+        )
+        return self._select(schema.tunings, rows.to_tuning, where=where)
+
+    def records(self, origin: Origin | None = None) -> Records:
+        """The cases of an origin with their measurements, and all that those refer to."""
+        cases = self.cases(origin=origin)
+        measurements = self.measurements(cases)
+        machines = {measurement.machine for measurement in measurements}
+        return Records(
+            tuple(machine for key, machine in self.machines().items() if key in machines),
+            tuple(self.subgraphs(case.subgraph for case in cases.values()).values()),
+            tuple(cases.values()),
+            tuple(self.recipes(measurement.recipe for measurement in measurements).values()),
+            tuple(measurements),
+        )
+
+    def _insert(self, table: sa.Table) -> sa.Insert:
+        insert = sqlite.insert(table) if self._store.is_file else postgresql.insert(table)
+        if table not in _REPLACED:
+            return insert.on_conflict_do_nothing()
+        values = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
+        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=values)
+
+    def _select(
+        self,
+        table: sa.Table,
+        convert: Callable[[rows.Row], T],
+        keys: Iterable[str] | None = None,
+        where: Iterable[sa.ColumnElement[bool]] = (),
+        by: str = "key",
+    ) -> list[T]:
+        query = sa.select(table).where(*where).order_by(*table.primary_key)
+        queries = [query]
+        if keys is not None:
+            queries = [query.where(table.c[by].in_(chunk)) for chunk in _chunks(keys)]
+        with self._reading() as connection:
+            return [convert(row) for one in queries for row in connection.execute(one).mappings()]
+
+    @contextmanager
+    def _reading(self) -> Iterator[sa.Connection]:
+        try:
+            with self._store.transaction() as connection:
+                yield connection
+        except (TypeError, ValueError, RecursionError) as error:
+            raise damaged(self.name, f"malformed row: {error}") from error
+
+
+def _equal(table: sa.Table, **values: str | int | None) -> list[sa.ColumnElement[bool]]:
+    return [table.c[name] == value for name, value in values.items() if value is not None]
+
+
+def _chunks(keys: Iterable[str]) -> Iterator[list[str]]:
+    if isinstance(keys, str):
+        raise TypeError(f"expected a collection of keys, not the one key {keys!r}")
+    ordered = sorted(set(keys))
+    for start in range(0, len(ordered), _KEYS_PER_QUERY):
+        yield ordered[start : start + _KEYS_PER_QUERY]
