@@ -1,0 +1,50 @@
+"""Source positions, and the two refusals that the compiler gives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A stretch of one line of the user's source."""
+
+    path: str = "<generated>"
+    line: int = 0
+    column: int = 0
+    width: int = 1
+    text: str = ""
+
+
+NOWHERE = Span()
+
+
+class Unsupported(Exception):  # noqa: N818 - a public name
+    """Input that cannot be compiled, shown where the user wrote it."""
+
+    def __init__(self, span: Span, problem: str, hint: str) -> None:
+        # Passing every argument lets the error cross process boundaries.
+        super().__init__(span, problem, hint)
+        self.span, self.problem, self.hint = span, problem, hint
+
+    def brief(self) -> str:
+        """The refusal on one line."""
+        return f"{self.span.path}:{self.span.line}: {self.problem} (hint: {self.hint})"
+
+    def __str__(self) -> str:
+        span = self.span
+        lines = [f"{span.path}:{span.line}:{span.column + 1}: {self.problem}"]
+        if span.text:
+            lines += [f"    {span.text}", "    " + " " * span.column + "^" * span.width]
+        return "\n".join([*lines, f"hint: {self.hint}"])
+
+
+class IllegalStep(Exception):  # noqa: N818 - reads as a verdict, like Unsupported
+    """A step that would change the result, or that has nothing to act on."""
+
+    def __init__(self, step: object, reason: str) -> None:
+        super().__init__(step, reason)
+        self.step, self.reason = step, reason
+
+    def __str__(self) -> str:
+        return f"{self.step}: {self.reason}"
