@@ -1,0 +1,83 @@
+"""Pipelines in which each element stands alone."""
+
+import numpy as np
+
+
+def vapour_pressure(celsius):
+    return 6.112 * np.exp(17.62 * celsius / (243.12 + celsius))
+
+
+def equivalent_temperature(celsius, humidity, pressure):
+    vapour = humidity * vapour_pressure(celsius)
+    mixing = 0.622 * vapour / (pressure - vapour)
+    return (celsius + 273.15 + 2490 * mixing) * np.exp(0.286 * np.log(1000 / pressure))
+
+
+def example_equivalent_temperature(scale=1.0):
+    rng = np.random.default_rng(51)
+    n = round(1_200_000 * scale)
+    return rng.uniform(-20, 35, n), rng.random(n), rng.uniform(500, 1020, n)
+
+
+def planck_table(wavelength, temperature):
+    x = 14388.0 / (wavelength[None, :] * temperature[:, None])
+    return 1.191e8 / wavelength**5 / (np.exp(x) - 1)
+
+
+def example_planck_table(scale=1.0):
+    rng = np.random.default_rng(52)
+    n = round(1500 * scale**0.5)
+    return rng.uniform(3, 15, n), rng.uniform(200, 900, n)
+
+
+def compress_dynamics(level, knee):
+    return np.where(level < knee, level, knee * (1 + np.log(level / knee)))
+
+
+def example_compress_dynamics(scale=1.0):
+    rng = np.random.default_rng(53)
+    return 0.01 + rng.random(round(4_000_000 * scale), dtype=np.float32), 0.4
+
+
+def drift_and_kick(position, velocity, force, dt):
+    velocity += dt * force
+    position += dt * velocity
+
+
+def example_drift_and_kick(scale=1.0):
+    rng = np.random.default_rng(54)
+    shape = (round(1_000_000 * scale), 3)
+    return rng.random(shape), rng.random(shape), rng.random(shape), 0.01
+
+
+def mix_keys(keys):
+    """An integer hash."""
+    h = ((keys >> 16) ^ keys) * 73244475 & 2147483647
+    h = ((h >> 16) ^ h) * 73244475 & 2147483647
+    return (h >> 16) ^ h
+
+
+def example_mix_keys(scale=1.0):
+    rng = np.random.default_rng(55)
+    return (rng.integers(0, 2**31, round(3_000_000 * scale)),)
+
+
+def collatz_lengths(starts):
+    """The work for each element depends on its value."""
+    lengths = np.zeros_like(starts)
+    for i in range(len(starts)):
+        value = starts[i]
+        count = 0
+        while value != 1:
+            if value % 2 == 0:
+                value = value // 2
+            else:
+                value = 3 * value + 1
+            count += 1
+        lengths[i] = count
+    return lengths
+
+
+def example_collatz_lengths(scale=1.0):
+    rng = np.random.default_rng(56)
+    return (rng.integers(1, 10**6, round(30_000 * scale)),)
