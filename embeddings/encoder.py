@@ -88,7 +88,7 @@ class Encoder:
 
     def save(self, path: Path) -> None:
         """Writes the weights, such that a reader never sees half of a file."""
-        content = {**self._weights, "feature_version": np.array([FEATURE_VERSION], np.int64)}
+        content = {**self._weights, "feature_version": np.array([FEATURE_VERSION], np.float32)}
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
         try:

@@ -32,7 +32,7 @@ _DOUBT_WEIGHT = 0.25
 _ALL_ROUND = 0.05
 """What a recipe's own mean regret counts for beside what it adds to those already chosen."""
 
-_CLOSE = 0.25
+_CLOSE = 0.1
 """The regret at which a neighbour speaks for a recipe `e` times less than for its best."""
 
 

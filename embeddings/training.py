@@ -46,12 +46,14 @@ class Report:
 
     `held_out[method][trials]` is the geometric-mean share of the best measured speed, with each
     family kept out of both training and the neighbours. It is empty without cross-validation.
+    `missing` is the share of the table that has no time; those entries count as the slowest.
     """
 
     version: str
     cases: int
     families: int
     recipes: int
+    missing: float
     losses: dict[str, float]
     held_out: dict[str, dict[int, float]]
 
@@ -59,6 +61,7 @@ class Report:
         lines = [
             f"encoder {self.version}",
             f"{self.cases} cases of {self.families} families, {self.recipes} shared recipes",
+            f"{self.missing:.1%} of the table has no time",
             "losses: " + ", ".join(f"{name} {loss:.3f}" for name, loss in self.losses.items()),
         ]
         if self.held_out:
@@ -106,8 +109,9 @@ def train(
     encoder, losses = fit(table, seed=seed, epochs=epochs, tick=tick)
     encoder.save(Path(out))
     recipes = len({recipe for example in table for recipe in example.seconds})
+    missing = 1 - sum(len(example.seconds) for example in table) / (len(table) * recipes)
     held_out = {method: evaluation.shares(rows) for method, rows in regrets.items()}
-    return Report(encoder.version, len(table), families, recipes, losses, held_out)
+    return Report(encoder.version, len(table), families, recipes, missing, losses, held_out)
 
 
 def _shared_table(examples: Sequence[Example]) -> list[Example]:

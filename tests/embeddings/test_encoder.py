@@ -1,0 +1,91 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import torch
+
+from tests.embeddings import nests
+from tuner.embeddings.encoder import DIMENSIONS, Encoder
+from tuner.embeddings.inputs import fit_scales
+from tuner.embeddings.model import Network, batch_of
+
+
+@pytest.fixture(scope="module")
+def graphs():
+    cases = [nests.matmul(64), nests.csr(nests.skewed_rows()), nests.stencil(900)]
+    return [nests.graph_of(case) for case in [*cases, (nests.subgraph("empty"), {})]]
+
+
+@pytest.fixture(scope="module")
+def network():
+    torch.manual_seed(0)
+    return Network().eval()
+
+
+@pytest.fixture
+def weights(network, graphs, tmp_path):
+    network.encoder(fit_scales(graphs)).save(tmp_path / "weights.safetensors")
+    return tmp_path / "weights.safetensors"
+
+
+def rewrite(path, name, change):
+    content = safetensors.numpy.load(path.read_bytes())
+    safetensors.numpy.save_file(content | {name: change(content[name])}, path)
+
+
+def test_numpy_computes_what_torch_does(network, graphs, weights):
+    batch = batch_of(graphs, fit_scales(graphs))
+    with torch.no_grad():
+        vectors, states = network(batch)
+    loops = torch.nn.functional.normalize(states, dim=1)
+    for graph, vector, first in zip(graphs, vectors, batch.ptr, strict=False):
+        embedding = Encoder.load(weights).embed(graph)
+        assert (embedding.vector.dtype, embedding.vector.shape) == (np.float32, (DIMENSIONS,))
+        np.testing.assert_allclose(embedding.vector, vector, atol=1e-5)
+        for role, node in graph.roles:
+            np.testing.assert_allclose(embedding.loops[role], loops[first + node], atol=1e-5)
+
+
+def test_the_version_follows_the_weights(network, graphs, weights):
+    version = network.encoder(fit_scales(graphs)).version
+    assert Encoder.load(weights).version == version
+    assert weights.stat().st_size < 500_000
+    rewrite(weights, "skip.bias", lambda bias: bias + 1)
+    assert Encoder.load(weights).version != version
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "complaint"),
+    [
+        ("feature_version", lambda version: version + 1, "of the features"),
+        ("skip.bias", lambda bias: bias[1:], "do not fit"),
+        ("skip.bias", lambda bias: bias * np.nan, "NaN"),
+    ],
+)
+def test_unusable_weights_are_refused(weights, name, change, complaint):
+    rewrite(weights, name, change)
+    with pytest.raises(ValueError, match=complaint):
+        Encoder.load(weights)
+
+
+def test_a_missing_or_cut_file_says_what_to_do(weights):
+    with pytest.raises(FileNotFoundError, match="tune train"):
+        Encoder.load(weights.with_name("absent"))
+    weights.write_bytes(weights.read_bytes()[:100])
+    with pytest.raises(ValueError, match="tune train"):
+        Encoder.load(weights)
+
+
+def test_embedding_a_stored_graph_imports_nothing_heavy(graphs, weights):
+    script = """
+import sys
+from tuner.embeddings.encoder import Encoder
+from tuner.embeddings.graph import Graph
+Encoder.load(sys.argv[1]).embed(Graph.from_json(sys.argv[2]))
+heavy = {"torch", "torch_geometric", "faiss", "islpy", "scipy"} & set(sys.modules)
+assert not heavy, heavy
+"""
+    command = [sys.executable, "-c", script, weights, graphs[0].to_json()]
+    subprocess.run(command, cwd=weights.parent, check=True, timeout=60)
