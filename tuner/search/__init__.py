@@ -1,0 +1,1 @@
+"""Choosing recipes: from the database, from neighbours, or by search. See docs/tuning.md."""

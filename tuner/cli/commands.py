@@ -1,0 +1,137 @@
+"""The command line's grammar. Each command imports what it needs, so that help comes at once."""
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, NoReturn, cast
+
+import typer
+
+from tuner.cli.terminal import ExitCode, Stop, say
+from tuner.db import DatabaseError
+from tuner.transforms.ir import Math
+
+
+class MathMode(StrEnum):
+    exact = "exact"
+    safe = "safe"
+    fast = "fast"
+
+
+DatabaseOption = Annotated[
+    str | None,
+    typer.Option(
+        "--db",
+        metavar="PATH|URL",
+        help="The database. By default $TUNER_DB, else tuning.db in your data folder.",
+    ),
+]
+MathOption = Annotated[MathMode, typer.Option(help="What may change in floating point.")]
+OnlyOption = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Only this function. May be repeated.")
+]
+
+
+def tune(
+    paths: Annotated[list[Path], typer.Argument(metavar="DIR|FILE...", show_default=False)],
+    trials: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Timed runs for each function.")
+    ] = None,
+    budget: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            metavar="SECONDS",
+            help="Search time for each function. By default 30, less once it stops improving.",
+        ),
+    ] = None,
+    target: Annotated[str, typer.Option(metavar="cpu", help="What to generate code for.")] = "cpu",
+    math: MathOption = MathMode.safe,
+    only: OnlyOption = None,
+    db: DatabaseOption = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+) -> ExitCode:
+    """Tune each function f that has an example_f() returning its arguments.
+
+    Other commands: `tune build` measures kernels for the database, and `tune train` trains the
+    encoder on them. Write a folder with one of those names as ./build.
+    """
+    if target != "cpu":
+        raise Stop(f"this version cannot tune for --target {target}; it supports only cpu")
+    from tuner.cli import tuning
+
+    options = tuning.Options(db, cast(Math, math.value), trials, budget)
+    return tuning.run(paths, only or (), options, json)
+
+
+def build(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[DIR...]", help="By default a checkout's datasets/kernels."),
+    ] = None,
+    math: MathOption = MathMode.safe,
+    only: OnlyOption = None,
+    db: DatabaseOption = None,
+) -> ExitCode:
+    """Measure every shared recipe on every kernel, at several sizes. Resumes where it stopped."""
+    from tuner.cli import building
+
+    return building.run(paths or (), only or (), db, cast(Math, math.value))
+
+
+def train(
+    db: DatabaseOption = None,
+    ship: Annotated[
+        bool,
+        typer.Option(
+            "--ship", help="Write a checkout's weights and starter records from `tune build`'s."
+        ),
+    ] = False,
+    starter_only: Annotated[
+        bool, typer.Option("--starter-only", help="Train on the shipped records alone.")
+    ] = False,
+    epochs: Annotated[int | None, typer.Option(min=1, metavar="N")] = None,
+    folds: Annotated[
+        int, typer.Option(min=0, metavar="N", help="For the held-out evaluation; 0 skips it.")
+    ] = 5,
+    seed: Annotated[int, typer.Option(min=0, metavar="N")] = 0,
+) -> ExitCode:
+    """Train the encoder on the database and the starter records. Later runs use the result."""
+    from tuner.cli import training
+
+    return training.run(db, ship, starter_only, seed=seed, epochs=epochs, folds=folds)
+
+
+_VERBS: dict[str, Callable[..., ExitCode]] = {"build": build, "train": train}
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    name, command = "tune", cast(Callable[..., ExitCode], tune)
+    if words[0] in _VERBS:
+        name, command = f"tune {words[0]}", _VERBS[words.pop(0)]
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.command(context_settings={"help_option_names": ["-h", "--help"]})(_exiting(command))
+    app(words, prog_name=name)
+    raise SystemExit(ExitCode.OK)
+
+
+def _exiting(command: Callable[..., ExitCode]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**options: object) -> None:
+        try:
+            code = command(**options)
+        except Stop as stop:
+            say(f"error: {stop}")
+            code = stop.code
+        except DatabaseError as error:
+            say(f"error: {error}")
+            code = ExitCode.UNUSABLE
+        except KeyboardInterrupt:
+            say("Interrupted. What was measured is stored, and the next run starts from it.")
+            code = ExitCode.INTERRUPTED
+        raise typer.Exit(int(code))
+
+    return run

@@ -1,0 +1,92 @@
+"""A function's subgraphs, grouped into the cases that are tuned, and their candidates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from tuner.embeddings.graph import Graph, encode
+from tuner.pipeline import Choice, Prepared
+from tuner.transforms import recipe as recipes
+from tuner.transforms.ir import Body
+from tuner.transforms.machine import Machine
+from tuner.transforms.recipe import Recipe
+from tuner.transforms.subgraph import Subgraph
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A recipe applied to each member of a case. Candidates with the same code are equal."""
+
+    bodies: tuple[Body, ...]
+    recipes: tuple[Recipe, ...] = field(compare=False)
+    neighbour: str | None = field(default=None, compare=False)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.recipes[0]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Case:
+    """The subgraphs of one function that have the same case key, and so share a recipe."""
+
+    graph: Graph
+    label: str
+    members: tuple[Subgraph, ...]
+    machine: Machine
+
+    @property
+    def key(self) -> str:
+        return self.graph.key
+
+    @property
+    def plain(self) -> Candidate:
+        return Candidate(tuple(member.body for member in self.members), ((),) * len(self.members))
+
+    def candidate(self, choice: Choice) -> Candidate:
+        """Applies the steps that are legal here."""
+        adapted = [recipes.adapt(choice.recipe, member, self.machine) for member in self.members]
+        legal, bodies = zip(*adapted, strict=True)
+        return Candidate(bodies, legal, choice.neighbour if legal[0] else None)
+
+    def seconds(self, regions: Sequence[float]) -> float:
+        return sum(regions[member.number] for member in self.members)
+
+
+def cases_of(prepared: Prepared, machine: Machine) -> list[Case]:
+    groups: dict[str, tuple[Graph, list[Subgraph]]] = {}
+    for subgraph in prepared.subgraphs:
+        graph = encode(subgraph, machine, prepared.samples)
+        groups.setdefault(graph.key, (graph, []))[1].append(subgraph)
+    return [
+        Case(graph, _label(prepared.name, members[0]), tuple(members), machine)
+        for graph, members in groups.values()
+    ]
+
+
+def _label(function: str, subgraph: Subgraph) -> str:
+    lines = [span.line for span in subgraph.spans if span.line]
+    return f"{function}:{min(lines)}" if lines else function
+
+
+def bodies_of(cases: Sequence[Case], candidates: Sequence[Candidate]) -> list[Body]:
+    """One body for each subgraph, from one candidate for each case."""
+    return _by_subgraph(cases, [candidate.bodies for candidate in candidates])
+
+
+def choices_of(cases: Sequence[Case], candidates: Sequence[Candidate]) -> list[Choice]:
+    choices = [[Choice(recipe, one.neighbour) for recipe in one.recipes] for one in candidates]
+    return _by_subgraph(cases, choices)
+
+
+def _by_subgraph(cases: Sequence[Case], values: Sequence[Sequence[T]]) -> list[T]:
+    numbered = {
+        member.number: value
+        for case, of_case in zip(cases, values, strict=True)
+        for member, value in zip(case.members, of_case, strict=True)
+    }
+    return [numbered[number] for number in range(len(numbered))]

@@ -1,0 +1,47 @@
+"""The last comparison, between whole builds as they would run for the user."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tuner.measure.harness import Harness
+from tuner.transforms.ir import Body
+
+_ROUNDS = 5
+_SECONDS = 1.5
+_CONTENDER = 1.5
+_TIE = 1.02
+
+
+def race(
+    harness: Harness, programs: Sequence[Sequence[Body]], expected_seconds: float
+) -> tuple[int, float] | None:
+    """The winner's position and time, or None if all fail. A tie goes to the earlier one.
+
+    The programs take turns, so that a busy moment does not decide. The original joins in if it
+    stands a chance.
+    """
+    running = dict(enumerate(harness.build(programs, timers=False)))
+    limits = harness.limits(expected_seconds)
+    limits = replace(limits, seconds=5 + 2 * limits.seconds, repeat_seconds=0.02)
+    times: dict[int, float] = {}
+    end = time.monotonic() + _SECONDS
+    for round_number in range(_ROUNDS):
+        for position, built in list(running.items()):
+            result = harness.time(built, limits, regions=False)
+            if result.ok:
+                times[position] = min(result.seconds, times.get(position, result.seconds))
+            else:
+                del running[position]
+                times.pop(position, None)
+        if not times:
+            return None
+        original = harness.original_seconds
+        if original is not None and original < _CONTENDER * min(times.values()):
+            harness.time_original(limits.repeat_seconds)
+        if round_number and time.monotonic() > end:
+            break
+    least = min(times.values())
+    return min((k, seconds) for k, seconds in times.items() if seconds <= _TIE * least)

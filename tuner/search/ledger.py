@@ -1,0 +1,101 @@
+"""A function's measurements, stored as soon as they are taken."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+
+from tuner.db.database import Database
+from tuner.db.records import (
+    CaseRecord,
+    MachineRecord,
+    MeasurementRecord,
+    Origin,
+    RecipeRecord,
+    Record,
+    SubgraphRecord,
+)
+from tuner.measure.messages import Result
+from tuner.runtime import host
+from tuner.search.cases import Case
+from tuner.search.neighbours import TARGET
+from tuner.transforms import recipe as recipes
+from tuner.transforms.printer import show
+from tuner.transforms.recipe import Recipe
+
+
+class Ledger:
+    """Reads and writes the measurements of some cases, on this machine and in one math mode.
+
+    One case may run once per call in one function and a thousand times in another, so stored times
+    are for one execution. That count is an estimate: to keep a case's times comparable, later runs
+    scale theirs so that the unscheduled code takes as long as it first did.
+    """
+
+    def __init__(self, database: Database, cases: Sequence[Case], math: str) -> None:
+        self._database, self._cases, self._math = database, cases, math
+        self._threads = host.machine().threads
+        self._scales: dict[str, float] = {}
+        self._earlier: dict[str, list[MeasurementRecord]] = {case.key: [] for case in cases}
+        for one in database.measurements(
+            self._earlier,
+            machine=host.machine_key(),
+            math=math,
+            target=TARGET,
+            threads=self._threads,
+        ):
+            self._earlier[one.case].append(one)
+
+    def measured(self, case: Case) -> set[str]:
+        """The keys of the recipes that earlier runs tried."""
+        return {one.recipe for one in self._earlier[case.key]}
+
+    def open(self, plain: Result, family: str, origin: Origin) -> None:
+        """Stores the cases, with the time of the unscheduled code for those that have none."""
+        description = json.dumps(asdict(host.machine()), sort_keys=True)
+        records: list[Record] = [MachineRecord(host.machine_key(), description)]
+        plain_key = recipes.digest(())
+        for case in self._cases:
+            subgraph, graph = case.members[0], case.graph.to_json()
+            records.append(SubgraphRecord(subgraph.key, show(subgraph.body)))
+            records.append(CaseRecord(case.key, subgraph.key, case.label, family, origin, graph))
+            now = case.seconds(plain.regions)
+            earlier = self._earlier[case.key]
+            anchors = [one.seconds for one in earlier if one.recipe == plain_key and one.seconds]
+            executions = max(case.graph.executions, 1) * len(case.members)
+            self._scales[case.key] = anchors[0] / now if anchors and now else 1 / executions
+            if not anchors:
+                records += self._records(case, (), plain)
+        self._database.add(*records)
+
+    def record(self, entries: Iterable[tuple[Case, Recipe, Result]]) -> None:
+        # The unscheduled time sets the scale, so there is only ever one.
+        records = [r for entry in entries if entry[1] for r in self._records(*entry)]
+        if records:
+            self._database.add(*records)
+
+    def history(self, case: Case) -> list[tuple[Recipe, float | None]]:
+        """What earlier runs tried, fastest first, on this function's scale. None is a failure."""
+        earlier = self._earlier[case.key]
+        texts = self._database.recipes(one.recipe for one in earlier)
+        found: dict[str, tuple[Recipe, float | None]] = {}
+        for one in earlier:
+            with suppress(ValueError):
+                seconds = one.seconds and one.seconds / self._scales[case.key]
+                found.setdefault(one.recipe, (recipes.from_json(texts[one.recipe].text), seconds))
+        return list(found.values())
+
+    def _records(self, case: Case, recipe: Recipe, result: Result) -> list[Record]:
+        key = recipes.digest(recipe)
+        identity = (case.key, key, host.machine_key(), self._math, TARGET, self._threads)
+        if not result.ok:
+            measurement = MeasurementRecord(*identity, result.status)
+        elif seconds := case.seconds(result.regions) * self._scales[case.key]:
+            measurement = MeasurementRecord(
+                *identity, result.status, seconds, result.repeats, result.spread
+            )
+        else:
+            return []  # these arguments never reach the case
+        return [RecipeRecord(key, recipes.to_json(recipe)), measurement]

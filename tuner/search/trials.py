@@ -1,0 +1,117 @@
+"""Timed runs of a whole function, each of which tries a new candidate for every case at once."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from tuner.measure.harness import Harness, compilers
+from tuner.measure.messages import Result
+from tuner.search.blame import verdicts
+from tuner.search.budget import Budget
+from tuner.search.cases import Candidate, bodies_of
+from tuner.search.ledger import Ledger
+from tuner.search.study import Study
+
+Lineup: TypeAlias = tuple[Candidate, ...]
+"""One candidate for each case."""
+
+Changes: TypeAlias = Mapping[int, Candidate]
+"""New candidates, by the position of their case."""
+
+_NEGLIGIBLE = 0.015
+_CLOSE = 1.15
+_FINALISTS = 4
+
+
+class Search:
+    """`fastest` is the lineup of the fastest run, which need not hold each case's best."""
+
+    def __init__(
+        self, harness: Harness, studies: Sequence[Study], ledger: Ledger, budget: Budget
+    ) -> None:
+        self._harness, self._studies, self._ledger, self._budget = harness, studies, ledger, budget
+        self._cases = [study.case for study in studies]
+        self.fastest: Lineup = tuple(case.plain for case in self._cases)
+        self.fastest_seconds = harness.plain.seconds
+        self.failures: Counter[str] = Counter()
+
+    def resume(self, lineups: Sequence[Lineup]) -> None:
+        """Times what earlier runs found. These are not new candidates, so they are not trials."""
+        distinct = [lineup for lineup in dict.fromkeys(lineups) if lineup != self.fastest]
+        for lineup, built in zip(distinct, self._build(distinct), strict=True):
+            self._try(lineup, built, dict(enumerate(lineup)))
+
+    def run(self, after_trial: Callable[[], None]) -> None:
+        while count := self._budget.allows(compilers()):
+            batch = [changes for _ in range(count) if (changes := self._propose())]
+            if not batch:
+                return
+            lineups = [self._lineup(changes) for changes in batch]
+            for changes, lineup, built in zip(batch, lineups, self._build(lineups), strict=True):
+                if self._budget.allows(1):
+                    self._try(lineup, built, changes)
+                    self._budget.count(sum(study.best_seconds for study in self._studies))
+                    after_trial()
+
+    def finalists(self) -> list[Lineup]:
+        """Each case's best together, the fastest run, and runners-up where it matters most."""
+        best = self._lineup({})
+        lineups = [best, self.fastest]
+        total = sum(study.best_seconds for study in self._studies)
+        near = sorted(
+            (place - study.best_seconds / total, position, place)
+            for position, study in enumerate(self._studies)
+            for place, candidate in enumerate(study.ranked()[:_FINALISTS])
+            if place and study.best_seconds > total / 5
+            if study.seconds[candidate] < _CLOSE * study.best_seconds
+        )
+        for _, position, place in near:
+            lineups.append(self._lineup({position: self._studies[position].ranked()[place]}))
+        return list(dict.fromkeys(lineups))[:_FINALISTS]
+
+    def heaviest(self) -> int | None:
+        """The position of the case that takes longest."""
+        positions = range(len(self._studies))
+        return max(positions, key=lambda k: self._studies[k].best_seconds, default=None)
+
+    def _propose(self) -> Changes:
+        """A case with a negligible share of the time keeps its best: less to apply and compile."""
+        total = sum(study.best_seconds for study in self._studies)
+        threshold = min(_NEGLIGIBLE, 0.2 / max(len(self._studies), 1)) * total
+        return {
+            position: candidate
+            for position, study in enumerate(self._studies)
+            if study.best_seconds > threshold and (candidate := study.propose()) is not None
+        }
+
+    def _lineup(self, changes: Changes) -> Lineup:
+        return tuple(changes.get(k) or study.best for k, study in enumerate(self._studies))
+
+    def _build(self, lineups: Sequence[Lineup]) -> list[Path | Result]:
+        programs = [bodies_of(self._cases, lineup) for lineup in lineups]
+        return self._harness.build(programs, timers=True)
+
+    def _time(self, lineup: Lineup, built: Path | Result) -> Result:
+        result = self._harness.time(built, self._harness.limits(self.fastest_seconds), True)
+        if result.ok and result.seconds < self.fastest_seconds:
+            self.fastest, self.fastest_seconds = lineup, result.seconds
+        return result
+
+    def _try(self, lineup: Lineup, built: Path | Result, changes: Changes) -> None:
+        def rerun(positions: Sequence[int]) -> Result | None:
+            if self._budget.out_of_time:
+                return None
+            fewer = self._lineup({position: changes[position] for position in positions})
+            return self._time(fewer, self._build([fewer])[0])
+
+        whole = self._time(lineup, built)
+        if not whole.ok:
+            self.failures[whole.status] += 1
+        for positions, result in verdicts(list(changes), whole, rerun):
+            self._ledger.record((self._cases[k], changes[k].recipe, result) for k in positions)
+            for k in positions:
+                seconds = self._cases[k].seconds(result.regions) if result.ok else None
+                self._studies[k].tell(changes[k], seconds)
