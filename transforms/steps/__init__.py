@@ -1,0 +1,36 @@
+"""The steps that recipes are made of."""
+
+from tuner.transforms.steps.as_written import AsWritten
+from tuner.transforms.steps.blas import Blas
+from tuner.transforms.steps.fuse import Fuse
+from tuner.transforms.steps.interchange import Interchange
+from tuner.transforms.steps.parallelise import Parallelise
+from tuner.transforms.steps.schedule import Step
+from tuner.transforms.steps.tile import Tile
+from tuner.transforms.steps.unroll_jam import UnrollJam
+from tuner.transforms.steps.vectorise import Vectorise
+
+STEPS: tuple[type[Step], ...] = (
+    AsWritten,
+    Blas,
+    Fuse,
+    Interchange,
+    Tile,
+    Parallelise,
+    UnrollJam,
+    Vectorise,
+)
+"""Every kind of step, in the order in which they combine best."""
+
+__all__ = [
+    "STEPS",
+    "AsWritten",
+    "Blas",
+    "Fuse",
+    "Interchange",
+    "Parallelise",
+    "Step",
+    "Tile",
+    "UnrollJam",
+    "Vectorise",
+]

@@ -1,0 +1,88 @@
+"""The normal form, in which one computation looks the same however it was written."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tuner.transforms import build, dependences, walk
+from tuner.transforms.distribution import distribute
+from tuner.transforms.expr import ZERO, Expr, Var
+from tuner.transforms.ir import Body, For, Stmt, Store
+from tuner.transforms.loops import Refusal, coefficient, elements, has_loops, rebased
+from tuner.transforms.permutation import swap
+from tuner.transforms.renaming import Renamer, binders
+from tuner.transforms.scope import Scope, map_nested, scoped
+from tuner.transforms.strides import stride_costs
+
+
+def shifted(body: Body, around: frozenset[Var] = frozenset()) -> Body:
+    """`for i in range(n): a[i + 1] = ...` becomes `for i in range(1, n + 1): a[i] = ...`."""
+    result = []
+    for stmt in body:
+        inside = around
+        if isinstance(stmt, For):
+            offset, inside = _offset(stmt, around), around | {stmt.var}
+            stmt = stmt if offset == ZERO else rebased(stmt, stmt.var, offset)
+        result.append(walk.map_bodies(stmt, lambda inner: shifted(inner, inside)))  # noqa: B023
+    return tuple(result)
+
+
+def _offset(loop: For, around: frozenset[Var]) -> Expr:
+    """What the main subscript adds to the counter: that of the first store, or else load."""
+    local = {thing.name for thing in binders(loop.body)}
+    # Following another counter would make a rectangle into a parallelogram.
+    barred = local | {var.name for var in around - walk.variables(loop.lower, loop.upper)}
+    for element in sorted(elements(loop.body), key=lambda one: not isinstance(one, Store)):
+        for subscript in () if element.buffer.name in local else element.index:
+            if coefficient(subscript, loop.var) == 1:
+                offset = build.sub(subscript, loop.var)
+                names = {var.name for var in walk.variables(offset)}
+                if not names & barred and not walk.loads(offset):
+                    return offset
+    return ZERO
+
+
+def normalised(body: Body, scope: Scope, names: Renamer) -> Body:
+    """The loops distributed as far as they can be, and ordered for the smallest strides."""
+    return _ordered(_distributed(body, scope, names), scope)
+
+
+def _distributed(body: Body, scope: Scope, names: Renamer) -> Body:
+    result: list[Stmt] = []
+    for stmt, here in scoped(body, scope):
+        stmt = map_nested(stmt, here, lambda inner, at: _distributed(inner, at, names))
+        if isinstance(stmt, For) and not _is_sweep(stmt, here):
+            result += distribute(stmt, here, names)
+        else:
+            result.append(stmt)
+    return tuple(result)
+
+
+def _is_sweep(loop: For, scope: Scope) -> bool:
+    """A serial loop around other loops. It steps through time, and is better in one piece."""
+    return has_loops(loop.body) and dependences.kind(loop, scope) == "serial"
+
+
+def _ordered(body: Body, scope: Scope) -> Body:
+    """An insertion sort: each loop sinks into the sorted loops below it as far as it should."""
+    result = []
+    for stmt, here in scoped(body, scope):
+        stmt = map_nested(stmt, here, _ordered)
+        result.append(_sunk(stmt, here) if isinstance(stmt, For) else stmt)
+    return tuple(result)
+
+
+def _sunk(loop: For, scope: Scope) -> For:
+    if len(loop.body) != 1 or not isinstance(inner := loop.body[0], For):
+        return loop
+    own, other = stride_costs(inner.body, loop.var), stride_costs(inner.body, inner.var)
+    # A loop that moves through no memory only repeats, and repeats best on the outside.
+    if own[0] == 0 or own >= other:
+        return loop
+    try:
+        swapped = swap(loop, scope)
+    except Refusal:
+        return loop
+    (below,) = swapped.body
+    assert isinstance(below, For)
+    return replace(swapped, body=(_sunk(below, scope.inside(swapped)),))

@@ -1,0 +1,162 @@
+"""The recipes that search chooses among, as points with named coordinates."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+from tuner.transforms import walk
+from tuner.transforms.errors import IllegalStep
+from tuner.transforms.ir import If
+from tuner.transforms.machine import Machine
+from tuner.transforms.recipe import Recipe
+from tuner.transforms.steps import (
+    AsWritten,
+    Blas,
+    Fuse,
+    Interchange,
+    Parallelise,
+    Step,
+    Tile,
+    UnrollJam,
+    Vectorise,
+)
+from tuner.transforms.steps.fuse import DEEPEST
+from tuner.transforms.steps.schedule import Schedule
+from tuner.transforms.subgraph import Subgraph
+
+Dimensions: TypeAlias = Mapping[str, tuple[Any, ...]]
+
+NONE = "none"
+_LEVELS = ("inner", "next", "third", "outer")
+"""Roles by position. `outer` is a coordinate only in nests deeper than three."""
+_MOVES = (("next", "inner"), ("third", "inner"), ("third", "next"), ("outer", "third"))
+_ROWS = (0, 4, 16, 32, 64, 128, 256, 512)
+_FACTORS = (1, 2, 3, 4, 6, 8)
+_CHUNKS = (1, 4, 16, 64, 256, 1024)
+_VECTORS = (1, 2, 3, 4)
+
+
+def dimensions(subgraph: Subgraph, machine: Machine) -> dict[str, tuple[Any, ...]]:
+    """The coordinates that can matter for this subgraph. A step's first value leaves it out."""
+    start = Schedule.start(subgraph, machine)
+    fusions = {0: start}
+    for depth in (DEEPEST, 1, 2):
+        fused = _tried(Fuse(depth), start)
+        if fused and all(fused.body != other.body for other in fusions.values()):
+            fusions[depth] = fused
+    found: dict[str, tuple[Any, ...]] = {
+        "written": (False, True) if subgraph.written else (),
+        "blas": (NONE, "serial", "parallel") if _tried(Blas(), start) else (),
+        "fuse": tuple(sorted(fusions)),
+        **_loop_dimensions([fusions[depth] for depth in (DEEPEST, 0) if depth in fusions]),
+    }
+    if len(found["parallel"]) > 1:
+        found |= {"schedule": ("static", "cyclic", "dynamic"), "chunk": _CHUNKS}
+    if len(found["vector"]) > 1:
+        branches = any(isinstance(stmt, If) for stmt in walk.statements(subgraph.body))
+        found |= {"vectors": _VECTORS, "masks": (True, False) if branches else ()}
+    return {name: values for name, values in found.items() if len(values) > 1}
+
+
+def _loop_dimensions(bases: list[Schedule]) -> dict[str, tuple[Any, ...]]:
+    def possible(step: Step) -> bool:
+        return any(_tried(step, base) for base in bases)
+
+    def distinct(roles: Iterable[str]) -> list[str]:
+        """The roles that some loop has, without those that only repeat an earlier one."""
+        first: dict[tuple[frozenset[str] | None, ...], str] = {}
+        for role in roles:
+            first.setdefault(tuple(base.roles.get(role) for base in bases), role)
+        return [role for axes, role in first.items() if any(axes)]
+
+    levels = distinct(_LEVELS)
+    moves = [move for move in _MOVES if set(move) <= set(levels) and possible(Interchange(*move))]
+    threads = distinct(("free", "parallel.0", "parallel.1"))
+    vectors = distinct(("unit", "inner", "next", "outer"))
+    return {
+        "interchange": (NONE, *map("/".join, moves)),
+        **{f"tile.{role}": _ROWS for role in levels if possible(Tile(role))},
+        "parallel": (NONE, *(role for role in threads if possible(Parallelise(role)))),
+        **{f"jam.{role}": _FACTORS for role in levels[1:] if possible(UnrollJam(role, 2))},
+        "vector": (NONE, *(role for role in vectors if possible(Vectorise(role)))),
+    }
+
+
+def _tried(step: Step, schedule: Schedule) -> Schedule | None:
+    try:
+        return step.apply(schedule)
+    except IllegalStep:
+        return None
+
+
+def recipe_of(point: Mapping[str, Any]) -> Recipe:
+    """The recipe at a point. Its steps may not all be legal together: replay it with `adapt`."""
+    steps: list[Step] = [AsWritten()] if point.get("written") else []
+    if point.get("blas", NONE) != NONE:
+        steps.append(Blas(point["blas"] == "parallel"))
+    if point.get("fuse"):
+        steps.append(Fuse(point["fuse"]))
+    if point.get("interchange", NONE) != NONE:
+        steps.append(Interchange(*point["interchange"].split("/")))
+    steps += (Tile(role, rows) for role in _LEVELS if (rows := point.get(f"tile.{role}")))
+    if point.get("parallel", NONE) != NONE:
+        schedule = point.get("schedule", "static")
+        chunk = 1 if schedule == "static" else point.get("chunk", 1)
+        steps.append(Parallelise(point["parallel"], schedule, chunk))
+    factors = ((role, point.get(f"jam.{role}", 1)) for role in reversed(_LEVELS))
+    steps += (UnrollJam(role, factor) for role, factor in factors if factor > 1)
+    if point.get("vector", NONE) != NONE:
+        steps.append(Vectorise(point["vector"], point.get("vectors", 2), point.get("masks", True)))
+    return tuple(steps)
+
+
+def point_of(recipe: Recipe, dimensions: Dimensions) -> dict[str, Any]:
+    """The point nearest to a recipe. It has a value for every coordinate."""
+    point = {name: values[0] for name, values in dimensions.items()}
+    for step in recipe:
+        for name, wanted in _coordinates(step, dimensions).items():
+            if name in dimensions:
+                point[name] = _nearest(name, wanted, dimensions[name])
+    return point
+
+
+def _coordinates(step: Step, dimensions: Dimensions) -> dict[str, Any]:
+    def level(kind: str, role: str) -> str:
+        """The coordinate for a role that may be another name for one of the levels."""
+        outward = [f"{kind}.{one}" for one in _LEVELS if f"{kind}.{one}" in dimensions]
+        if role in _LEVELS[:3] or not outward:
+            return f"{kind}.{role}"
+        return outward[0 if role == "unit" else -1]
+
+    match step:
+        case AsWritten():
+            return {"written": True}
+        case Blas():
+            return {"blas": "parallel" if step.parallel else "serial"}
+        case Fuse():
+            return {"fuse": step.depth}
+        case Interchange():
+            return {"interchange": f"{step.outer}/{step.inner}"}
+        case Tile():
+            return {level("tile", step.loop): step.rows}
+        case UnrollJam():
+            return {level("jam", step.loop): step.factor}
+        case Parallelise():
+            return {"parallel": step.loop, "schedule": step.schedule, "chunk": step.chunk}
+        case Vectorise():
+            return {"vector": step.loop, "vectors": step.vectors, "masks": step.masks}
+    return {}
+
+
+def _nearest(name: str, wanted: Any, values: tuple[Any, ...]) -> Any:
+    if wanted in values:
+        return wanted
+    if isinstance(wanted, str):
+        # A role that is missing is most often another name for the first that is there.
+        return values[0 if name == "interchange" else 1]
+    # A depth that is missing fuses as much as the deepest.
+    if name == "fuse":
+        return values[-1]
+    return min(filter(None, values), key=lambda value: abs(math.log(value / wanted)))

@@ -1,0 +1,96 @@
+"""Running a few iterations of an outer loop side by side, one in each vector lane."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tuner.transforms import build, walk
+from tuner.transforms.expr import ZERO, Buffer, Const, Expr, Load, Var
+from tuner.transforms.ir import Alloc, Body, For, If, Let, Stmt, Store
+from tuner.transforms.loops import Changing, Refusal, addressed, has_loops, relocated
+from tuner.transforms.renaming import Renamer, binders
+from tuner.transforms.scope import Scope
+
+LANE = "lane"
+"""The axis of the loops made here, until the caller has vectorised them."""
+
+
+def side_by_side(
+    loop: For, first: Expr, count: Expr, width: int, scope: Scope, names: Renamer
+) -> Body:
+    """`count` independent iterations from `first` on, with the loop over them moved innermost.
+
+    `count` is from 1 to `width`. A local that outlives a lane loop gets one element per lane.
+    """
+    lane = names.var("lane")
+    body = names.copy(loop.body, {loop.var: build.add(first, lane)})
+    if addressed(body):
+        raise Refusal(f"loop {loop.var.name} takes the address of an array")
+    template = For(lane, ZERO, count, (), axis=LANE, span=loop.span)
+    return _Sinker(template, width, _varying(body, lane, scope), names).block(body)
+
+
+def _varying(body: Body, lane: Var, scope: Scope) -> Changing:
+    """What may differ from lane to lane."""
+    allocated = (thing.name for thing in binders(body) if isinstance(thing, Buffer))
+    varying = Changing(frozenset(scope.sharing(walk.written(body)).union(allocated, [lane.name])))
+    for stmt in walk.statements(body):
+        if isinstance(stmt, Let) and varying.affects(stmt.value):
+            varying = Changing(varying.names | {stmt.var.name})
+    return varying
+
+
+class _Sinker:
+    def __init__(self, template: For, width: int, varying: Changing, names: Renamer) -> None:
+        self._template, self._width, self._varying, self._names = template, width, varying, names
+
+    def block(self, body: Body) -> Body:
+        result: list[Stmt] = []
+        while body:
+            length = next((k for k, stmt in enumerate(body) if has_loops([stmt])), len(body))
+            if length == 0:
+                result.append(self._around(body[0]))
+                body = body[1:]
+            else:
+                shared, run, body = self._widened(body[:length], body[length:])
+                result += shared
+                result += self._names.copy((replace(self._template, body=run),)) if run else ()
+        return tuple(result)
+
+    def _around(self, stmt: Stmt) -> Stmt:
+        if not isinstance(stmt, For | If) or self._varying.affects(*walk.expressions(stmt)):
+            raise Refusal("an inner loop runs differently from one iteration to the next")
+        return walk.map_bodies(stmt, self.block)
+
+    def _widened(self, run: Body, rest: Body) -> tuple[Body, Body, Body]:
+        """What goes before the lane loop, what goes in it, and the statements after it."""
+        shared: list[Stmt] = []
+        later, lane = walk.free(rest), self._template.var
+        for name in [thing.name for stmt in run if (thing := walk.defined(stmt))]:
+            position = next(
+                k for k, s in enumerate(run) if (t := walk.defined(s)) and t.name == name
+            )
+            stmt, head, tail = run[position], run[:position], run[position + 1 :]
+            if isinstance(stmt, Let) and name not in self._varying.names:
+                shared.append(stmt)
+                run = head + tail
+            elif isinstance(stmt, Let) and name in later:
+                wide = self._wide(Buffer(name, stmt.var.dtype))
+                shared.append(Alloc(wide, span=stmt.span))
+                reading = walk.Substitution({stmt.var: Load(wide, (lane,))})
+                store = Store(wide, (lane,), stmt.value, span=stmt.span)
+                run, rest = (*head, store, *reading.body(tail)), reading.body(rest)
+            elif isinstance(stmt, Alloc) and name in later:
+                wide = self._wide(stmt.buffer)
+                shared.append(replace(stmt, buffer=wide))
+                run = relocated(head + tail, stmt.buffer, wide, lambda index: (*index, lane))
+                rest = relocated(rest, stmt.buffer, wide, lambda index: (*index, lane))
+        return tuple(shared), run, rest
+
+    def _wide(self, buffer: Buffer) -> Buffer:
+        if self._varying.affects(*buffer.shape):
+            raise Refusal(f"the size of {buffer.name} differs from one iteration to the next")
+        size = build.integer_of(build.product(buffer.shape))
+        small = size is not None and size <= 16
+        shape = (*buffer.shape, Const(self._width))
+        return Buffer(buffer.name, buffer.dtype, shape, space="register" if small else "main")

@@ -1,0 +1,133 @@
+"""Vectorising a loop, whether it is innermost or not."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from tuner.transforms import build, dependences, walk
+from tuner.transforms.expr import ZERO, Const
+from tuner.transforms.ir import Alloc, Body, Check, For, If, Let, Store
+from tuner.transforms.loops import (
+    Refusal,
+    checks,
+    extent,
+    loops_in,
+    pinned,
+    require_plain,
+    retired,
+    unordered,
+)
+from tuner.transforms.renaming import Renamer, binders
+from tuner.transforms.scope import Scope, rewrite_loops
+from tuner.transforms.steps.finish import unrolled
+from tuner.transforms.steps.lanes import LANE, side_by_side
+from tuner.transforms.steps.masking import masked
+from tuner.transforms.steps.promotion import promoted
+from tuner.transforms.steps.schedule import Schedule, Step, is_point_loop
+from tuner.transforms.steps.splitting import split
+from tuner.transforms.strides import lanes
+
+
+@dataclass(frozen=True, slots=True)
+class Vectorise(Step):
+    """Run the iterations of a loop in vector lanes, `vectors` vectors at a time.
+
+    An innermost loop sheds its boundary cases first. An outer loop is cut into strips whose lanes
+    go innermost, with their accumulators in registers. With `masks`, both sides of an `if` run.
+    """
+
+    loop: str
+    vectors: int = 2
+    masks: bool = True
+
+    name: ClassVar = "vectorise"
+    role_fields: ClassVar = ("loop",)
+    choices: ClassVar = {"vectors": range(1, 9), "masks": (False, True)}
+
+    def apply(self, schedule: Schedule) -> Schedule:
+        axes, names = schedule.axes(self, self.loop), schedule.renamer()
+
+        def rule(loop: For, scope: Scope) -> Body | None:
+            if not is_point_loop(loop, axes):
+                return None
+            require_plain(loop)
+            dependences.require_reorderable(loop, scope)
+            if any(not check.deferrable for check in checks(loop.body)):
+                raise Refusal(f"loop {loop.var.name} must stop as soon as a check fails")
+            lets, loop = pinned(replace(loop, body=unrolled(unordered(loop.body), names)), names)
+            width = self.vectors * lanes(loop.body, schedule.machine)
+            if loops_in(loop.body):
+                return lets + self._outer(loop, width, scope, names)
+            front, interior, back = split(loop, scope, names)
+            return lets + front + self._innermost(interior, width, scope, names) + back
+
+        return schedule.rewrite(self, rule)
+
+    def describe(self) -> str:
+        branches = "" if self.masks else ", keeping branches"
+        return f"vectorise the {self.loop} loop ({self.vectors} at a time{branches})"
+
+    def _innermost(self, loop: For, width: int, scope: Scope, names: Renamer) -> Body:
+        if loop.kind != "serial":
+            raise Refusal(f"loop {loop.var.name} is already {loop.kind}")
+        before, loop, after = promoted(loop, scope, names)
+        _require_lanes_apart(loop, scope)
+        if self.masks and any(isinstance(stmt, If) for stmt in loop.body):
+            converted = masked(loop, scope, names)
+            # Without their conditions, stores of different iterations may meet.
+            if all(not found.first.index for found in dependences.carried(converted, scope)):
+                loop = converted if dependences.kind(converted, scope) != "serial" else loop
+        return (*before, replace(loop, kind="vector", width=width), *after)
+
+    def _outer(self, loop: For, width: int, scope: Scope, names: Renamer) -> Body:
+        shared = frozenset(walk.written(loop.body)) - {one.name for one in binders(loop.body)}
+
+        def promote(inner: For, here: Scope) -> Body:
+            before, inner, after = promoted(inner, here, names, shared)
+            body = rewrite_loops(inner.body, here.inside(inner), promote)
+            return (*before, replace(inner, body=body), *after)
+
+        def vectorise(inner: For, here: Scope) -> Body | None:
+            if inner.axis != LANE:
+                return None
+            try:
+                return retired(self._innermost(inner, width, here, names))
+            except Refusal:
+                return retired((inner,))
+
+        loop = replace(loop, body=rewrite_loops(loop.body, scope.inside(loop), promote))
+        return rewrite_loops(_strips(loop, width, scope, names), scope, vectorise)
+
+
+def _strips(loop: For, width: int, scope: Scope, names: Renamer) -> Body:
+    """A loop over full strips of `width` iterations, then one shorter strip."""
+    strip, strips = names.var("strip"), build.floordiv(extent(loop), width)
+    first = build.add(loop.lower, build.mul(strip, width))
+    body = side_by_side(loop, first, Const(width), width, scope, names)
+    full = replace(loop, var=strip, lower=ZERO, upper=strips, body=body)
+    done = build.add(loop.lower, build.mul(strips, width))
+    if done == loop.upper:
+        return (full,)
+    left = build.sub(loop.upper, done)
+    some = build.all_of(build.less(loop.lower, loop.upper), build.less(ZERO, left))
+    return full, If(some, side_by_side(loop, done, left, width, scope, names), span=loop.span)
+
+
+def _require_lanes_apart(loop: For, scope: Scope) -> None:
+    """Refuses a loop that does not keep the promise of the `vector` kind."""
+    inside = list(walk.statements(loop.body))
+    if not all(isinstance(stmt, Let | Alloc | Store | If | Check) for stmt in inside):
+        raise Refusal(f"loop {loop.var.name} holds more than assignments and branches")
+    local = {stmt.buffer for stmt in inside if isinstance(stmt, Alloc)}
+    if any(buffer.shape and buffer.space != "register" for buffer in local):
+        raise Refusal(f"loop {loop.var.name} allocates an array")
+    for dependence in dependences.carried(loop, scope):
+        if not dependence.reorderable or dependence.first.index != ():
+            raise Refusal(f"loop {loop.var.name} carries {dependence}")
+    stores = [stmt for stmt in inside if isinstance(stmt, Store) and stmt.buffer not in local]
+    for total in (store for store in stores if store.accumulate and not store.index):
+        name = total.buffer.name
+        mixed = any(s.buffer == total.buffer and s.accumulate != total.accumulate for s in stores)
+        if mixed or scope.sharing([name]) & walk.read(loop.body):
+            raise Refusal(f"loop {loop.var.name} does more with {name} than accumulate")

@@ -1,0 +1,66 @@
+"""How far through memory each loop's iterations step."""
+
+from __future__ import annotations
+
+from tuner.transforms import build, walk
+from tuner.transforms.expr import ITEMSIZE, Buffer, Expr, Op, Var
+from tuner.transforms.ir import Body, Store
+from tuner.transforms.loops import coefficient, elements
+from tuner.transforms.machine import Machine
+
+FAR = 8
+"""The cost of a step to another cache line, where a step to the next element costs 1."""
+
+
+def layout(buffer: Buffer) -> tuple[int, ...]:
+    """The buffer's dimensions, from the smallest stride to the largest as far as is known."""
+    dimensions = range(len(buffer.shape))
+    if buffer.strides is None:
+        return tuple(reversed(dimensions))
+    sizes = [build.integer_of(stride) for stride in buffer.strides]
+    by_columns = len(sizes) > 1 and sizes[0] in (1, -1)
+
+    def rank(dimension: int) -> tuple[bool, int, int]:
+        size = sizes[dimension]
+        return not size, abs(size or 0), dimension if by_columns else -dimension
+
+    return tuple(sorted(dimensions, key=rank))
+
+
+def _unwrapped(expr: Expr) -> Expr:
+    return expr.args[0] if isinstance(expr, Op) and expr.name == "wrap" else expr
+
+
+def step_cost(buffer: Buffer, index: tuple[Expr, ...], var: Var) -> int:
+    """0 if the element stays put as `var` advances, 1 if it moves to the next, else more."""
+    cost = 0
+    for position, dimension in enumerate(layout(buffer)):
+        factor = coefficient(walk.rewrite(index[dimension], _unwrapped), var)
+        if factor != 0:
+            near = FAR if factor is None else min(abs(factor), FAR)
+            cost = FAR * position if position else near
+    return cost
+
+
+def stride_costs(body: Body, var: Var) -> tuple[int, int]:
+    """The cost of advancing `var` for all accesses, and for the stores among them."""
+    distinct = {(one.buffer, one.index, isinstance(one, Store)) for one in elements(body)}
+    costs = [(step_cost(buffer, index, var), stores) for buffer, index, stores in distinct]
+    stored = sum(cost for cost, stores in costs if stores)
+    return sum(cost for cost, _ in costs) + stored, stored
+
+
+def streams(body: Body, var: Var) -> bool:
+    """Whether some access moves to the next element as `var` advances."""
+    return any(step_cost(one.buffer, one.index, var) == 1 for one in elements(body))
+
+
+def itemsize(body: Body) -> int:
+    """The size of the widest element that the statements store."""
+    stores = (stmt for stmt in walk.statements(body) if isinstance(stmt, Store))
+    return max((ITEMSIZE[store.buffer.dtype] for store in stores), default=8)
+
+
+def lanes(body: Body, machine: Machine) -> int:
+    """How many of those elements one vector holds."""
+    return max(1, machine.vector_bytes // itemsize(body))
