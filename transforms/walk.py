@@ -102,7 +102,12 @@ class Substitution:
         self._buffers: dict[Buffer, Buffer] = {}
 
     def expr(self, expr: Expr) -> Expr:
-        return rewrite(expr, self._node)
+        # Not `rewrite`: with `i` mapped to `i - 1`, `i + 1` folds to `i`, which must then stay.
+        old = operands(expr)
+        new = tuple([self.expr(operand) for operand in old])
+        expr = self._node(expr)
+        changed = any(a is not b for a, b in zip(old, new, strict=True))
+        return with_operands(expr, new) if changed else expr
 
     def buffer(self, buffer: Buffer) -> Buffer:
         if buffer not in self._buffers:
