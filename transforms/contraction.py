@@ -47,7 +47,7 @@ def _sunk(alloc: Alloc, body: Body, scope: Scope) -> Body:
     smaller = replace(buffer, shape=without(buffer.shape), strides=None)
     inner = (replace(alloc, buffer=smaller), *relocated(loop.body, buffer, smaller, without))
     return tuple(
-        replace(loop, body=inner) if stmt is loop else stmt for stmt in body if stmt is not alloc
+        replace(loop, body=inner) if stmt is loop else stmt for stmt in body if stmt != alloc
     )
 
 
@@ -76,6 +76,6 @@ def _as_let(alloc: Alloc, body: Body) -> Body:
     if buffer.name in walk.written(rest):
         return body
     var, load = Var(buffer.name, buffer.dtype), Load(buffer)
-    before = (stmt for stmt in body[: users[0]] if stmt is not alloc)
+    before = (stmt for stmt in body[: users[0]] if stmt != alloc)
     rest = walk.rewrite_expressions(rest, lambda expr: var if expr == load else expr)
     return (*before, Let(var, store.value, span=store.span), *rest)

@@ -103,8 +103,9 @@ def relocated(
     """The statements with every load and store of `old` going to `new`."""
 
     def load(expr: Expr) -> Expr:
-        moves = isinstance(expr, Load) and expr.buffer.name == old.name
-        return Load(new, index(expr.index)) if moves and isinstance(expr, Load) else expr
+        if isinstance(expr, Load) and expr.buffer == old:
+            return Load(new, index(expr.index))
+        return expr
 
     def statement(stmt: Stmt) -> Body:
         stmt = walk.map_parts(stmt, lambda expr: walk.rewrite(expr, load))

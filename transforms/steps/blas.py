@@ -80,10 +80,10 @@ class _Product:
             return None
         changing, factors = Changing.within((nest,), scope), _factors(store.value)
         scalars = [factor for factor in factors if not changing.affects(factor)]
+        if any(load.index for load in walk.loads(*scalars)):
+            return None
         match [factor for factor in factors if changing.affects(factor)]:
-            case [Load() as left, Load() as right] if not any(
-                e.index for e in walk.loads(*scalars)
-            ):
+            case [Load() as left, Load() as right]:
                 unit: Expr = build.const(1.0, "float64")
                 wide = [build.cast(scalar, "float64") for scalar in scalars] or [unit]
                 alpha = reduce(lambda a, b: build.op("multiply", (a, b)), wide)
@@ -101,7 +101,8 @@ class _Product:
         chosen: dict[tuple[bool, ...], For] = {}
         for loop in loops:
             steps = [[coefficient(subscript, loop.var) for subscript in one] for one in indices]
-            if not is_tiny(loop) and loop.var not in steering and None not in sum(steps, []):
+            affine = all(None not in one for one in steps)
+            if affine and not is_tiny(loop) and loop.var not in steering:
                 chosen[tuple(map(any, steps))] = loop
         rows, columns = chosen.get((True, True, False)), chosen.get((True, False, True))
         depth = chosen.get((False, True, True))

@@ -40,6 +40,10 @@ def _varying(body: Body, lane: Var, scope: Scope) -> Changing:
     return varying
 
 
+def _definitions(body: Body) -> list[str | None]:
+    return [thing.name if thing else None for thing in map(walk.defined, body)]
+
+
 class _Sinker:
     def __init__(self, template: For, width: int, varying: Changing, names: Renamer) -> None:
         self._template, self._width, self._varying, self._names = template, width, varying, names
@@ -66,10 +70,8 @@ class _Sinker:
         """What goes before the lane loop, what goes in it, and the statements after it."""
         shared: list[Stmt] = []
         later, lane = walk.free(rest), self._template.var
-        for name in [thing.name for stmt in run if (thing := walk.defined(stmt))]:
-            position = next(
-                k for k, s in enumerate(run) if (t := walk.defined(s)) and t.name == name
-            )
+        for name in filter(None, _definitions(run)):
+            position = _definitions(run).index(name)
             stmt, head, tail = run[position], run[:position], run[position + 1 :]
             if isinstance(stmt, Let) and name not in self._varying.names:
                 shared.append(stmt)

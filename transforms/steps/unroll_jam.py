@@ -64,10 +64,7 @@ class UnrollJam(Step):
         inner = [] if dependences.kind(loop, scope) != "serial" else _legal_band(loop, scope)
         rest = inner[-1].body if inner else loop.body
         copies = [names.copy(rest, {loop.var: build.add(first, k)}) for k in range(self.factor)]
-        if inner:
-            body = names.copy(wrapped(inner, sum(copies, ())))
-        else:
-            body = _jammed(copies, names)
+        body = names.copy(wrapped(inner, sum(copies, ()))) if inner else _jammed(copies, names)
         if len(loops_in(body)) == self.factor * len(loops_in(loop.body)):
             raise Refusal(f"the loops inside loop {loop.var.name} differ in range from row to row")
         main = replace(loop, var=group, lower=ZERO, upper=groups, body=unordered(body))
