@@ -14,6 +14,7 @@ from tuner.embeddings.accesses import STRIDES, Access
 from tuner.embeddings.survey import COSTS, Loop, Statement, Survey
 from tuner.transforms.expr import ITEMSIZE, is_complex, is_inexact
 from tuner.transforms.ir import Math
+from tuner.transforms.loops import TINY
 from tuner.transforms.machine import Machine
 
 FEATURE_VERSION = 1
@@ -112,8 +113,14 @@ def _footprint(uses: Iterable[Use], depth: int) -> float:
     return sum(largest.values())
 
 
+def _is_tiny(loop: Loop) -> bool:
+    return loop.constant and round(loop.trips) <= TINY
+
+
 def _height(loop: Loop) -> int:
-    return max((_height(part) + 1 for part in loop.body if isinstance(part, Loop)), default=0)
+    """How deep the nest is. As for roles, a tiny loop such as one over x, y, z does not count."""
+    below = max((_height(part) for part in loop.body if isinstance(part, Loop)), default=0)
+    return below + (not _is_tiny(loop))
 
 
 def loop_row(loop: Loop, kinds: Sequence[str], total_work: float, machine: Machine) -> Row:
@@ -132,7 +139,7 @@ def loop_row(loop: Loop, kinds: Sequence[str], total_work: float, machine: Machi
     values = {
         "share": _share(loop.work, total_work),
         "outermost": depth == 0,
-        "innermost": _height(loop) == 0,
+        "innermost": _height(loop) == 1 and not _is_tiny(loop),
         "first_parallel": kind == "parallel" and "parallel" not in kinds[:-1],
         "depth": depth,
         "height": _height(loop),

@@ -38,6 +38,13 @@ def test_a_recurrence_is_carried():
     assert edges(graph, "carries") == {(0, 2)}
 
 
+def test_a_tiny_loop_is_not_the_innermost():
+    x = nests.array("x", nests.n, 3)
+    store = nests.Store(x, (nests.i, nests.j), nests.at(x, nests.i, nests.j), "add")
+    nest = nests.loop(nests.i, 0, nests.n, nests.loop(nests.j, 0, 3, store))
+    assert column(graph_of((nests.subgraph("xyz", nest), {"n": 99})), "innermost") == [1, 0]
+
+
 def test_footprints_are_relative_to_the_machine():
     roomy = replace(nests.MACHINE, l2=64 << 20)
     case = nests.matmul(500)
