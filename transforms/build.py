@@ -150,6 +150,26 @@ def product(factors: Iterable[Expr]) -> Expr:
     return result
 
 
+def expanded(expr: Expr) -> Expr:
+    """With products multiplied out, so that equal polynomials compare equal."""
+
+    def monomials(part: Expr) -> dict[tuple[Expr, ...], int]:
+        terms, constant = linear(part)
+        found: dict[tuple[Expr, ...], int] = {(): constant}
+        for atom, factor in terms.items():
+            pieces = [((atom,), 1)]
+            if isinstance(atom, Op) and atom.name == "multiply":
+                left, right = (monomials(arg).items() for arg in atom.args)
+                pieces = [
+                    (tuple(sorted(x + y, key=_order)), p * q) for x, p in left for y, q in right
+                ]  # type: ignore[misc]
+            for atoms, weight in pieces:
+                found[atoms] = found.get(atoms, 0) + factor * weight
+        return found
+
+    return weighted_sum((product(atoms), weight) for atoms, weight in monomials(expr).items())
+
+
 def floordiv(a: Expr | int, b: Expr | int) -> Expr:
     a, b = as_expr(a), as_expr(b)
     x, y = integer_of(a), integer_of(b)

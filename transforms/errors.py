@@ -19,7 +19,7 @@ class Span:
 NOWHERE = Span()
 
 
-class Unsupported(Exception):  # noqa: N818 - a public name
+class Unsupported(Exception):
     """Input that cannot be compiled, shown where the user wrote it."""
 
     def __init__(self, span: Span, problem: str, hint: str) -> None:
@@ -39,7 +39,7 @@ class Unsupported(Exception):  # noqa: N818 - a public name
         return "\n".join([*lines, f"hint: {self.hint}"])
 
 
-class IllegalStep(Exception):  # noqa: N818 - reads as a verdict, like Unsupported
+class IllegalStep(Exception):
     """A step that would change the result, or that has nothing to act on."""
 
     def __init__(self, step: object, reason: str) -> None:

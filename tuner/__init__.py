@@ -1,0 +1,75 @@
+"""Kindred Tuner: runs unedited NumPy functions as tuned, vectorised, multi-threaded C."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any, Literal, overload
+
+from tuner.runtime.dispatch import Function
+from tuner.runtime.options import Options
+from tuner.transforms.errors import Unsupported
+
+__all__ = ["Unsupported", "compile", "jit"]
+
+_Database = str | os.PathLike[str] | None
+_Math = Literal["exact", "safe", "fast"]
+
+
+@overload
+def jit(
+    fn: Callable[..., Any],
+    *,
+    db: _Database = None,
+    target: str = "cpu",
+    math: _Math = "safe",
+    trials: int = 0,
+    strict: bool = False,
+) -> Function: ...
+@overload
+def jit(
+    *,
+    db: _Database = None,
+    target: str = "cpu",
+    math: _Math = "safe",
+    trials: int = 0,
+    strict: bool = False,
+) -> Callable[[Callable[..., Any]], Function]: ...
+def jit(
+    fn: Callable[..., Any] | None = None,
+    *,
+    db: _Database = None,
+    target: str = "cpu",
+    math: _Math = "safe",
+    trials: int = 0,
+    strict: bool = False,
+) -> Function | Callable[[Callable[..., Any]], Function]:
+    """Compiles a function at its first call with each kind of arguments. Also a decorator.
+
+    db      the tuning database: a path or URL. By default $TUNER_DB, else the user's own.
+    math    "exact" keeps the bits of written arithmetic, "safe" may reorder accumulations,
+            and "fast" may reassociate anything.
+    trials  how many candidates to time first. With 0 the stored recipes are used, else those
+            that the neighbours predict.
+    strict  raise `Unsupported` rather than run anything as Python.
+    """
+    wrap = functools.partial(Function, options=Options(db, target, math, trials, strict))
+    return wrap if fn is None else wrap(fn)
+
+
+def compile(
+    fn: Callable[..., Any],
+    /,
+    *args: Any,
+    db: _Database = None,
+    target: str = "cpu",
+    math: _Math = "safe",
+    trials: int = 0,
+    strict: bool = False,
+    **kwargs: Any,
+) -> Function:
+    """Like `jit`, but compiles now, for a call with these arguments. They are left unchanged."""
+    function = Function(fn, Options(db, target, math, trials, strict))
+    function.prepare(*args, **kwargs)
+    return function

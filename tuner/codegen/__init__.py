@@ -1,0 +1,1 @@
+"""Code generation: from the loop IR to C with OpenMP."""

@@ -1,0 +1,1 @@
+"""The library functions that can be compiled, each a row of `table`."""

@@ -1,0 +1,370 @@
+"""A program in the loop IR as one C file.
+
+Each region and each parallel loop's body is a function of its own. That gives the C compiler
+`restrict` parameters, which it loses in OpenMP's own outlining, and keeps its time linear.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import resources
+
+from tuner.codegen import lanes, work
+from tuner.codegen.expressions import Spelling, element_type, string, word_field
+from tuner.codegen.failures import number_checks
+from tuner.codegen.prelude import C_TYPES, Prelude
+from tuner.codegen.storage import Storage, constant_size, extents, with_distinct_buffers
+from tuner.runtime.interface import DTYPES
+from tuner.transforms import build
+from tuner.transforms.expr import ITEMSIZE, POINTER, THREADS, Buffer, Const, Expr, Load, Var
+from tuner.transforms.ir import (
+    Alias,
+    Alloc,
+    Block,
+    Body,
+    Call,
+    Check,
+    Exit,
+    For,
+    If,
+    Let,
+    Program,
+    Region,
+    Return,
+    Stmt,
+    Store,
+    ValueRange,
+    While,
+)
+from tuner.transforms.machine import Machine
+from tuner.transforms.walk import defined, free, rewrite_statements, statements, variables, written
+
+
+def generate(
+    program: Program,
+    machine: Machine,
+    vector_functions: frozenset[str] = frozenset(),
+    impure: Collection[int] = (),
+    timers: bool = False,
+) -> str:
+    """`impure` numbers the host requests with side effects. `timers` times each region."""
+    body, failures = number_checks(program, impure)
+    body = with_distinct_buffers(lanes.expand(body, machine.vector_bytes))
+    prelude = Prelude(vector_functions)
+    writer = _Writer(replace(program, body=body), prelude, timers)
+    writer.kernel()
+    found = list(statements(body))
+    about = {
+        "failures": failures,
+        "scratch": writer.storage.scratch_slots,
+        "results": writer.storage.result_slots,
+        "pointers": len(writer.storage.cells),
+        "regions": max((s.number + 1 for s in found if isinstance(s, Region)), default=0),
+        "words": max((len(s.values) for s in found if isinstance(s, Return)), default=0),
+        "blas": any(isinstance(s, Call) and s.routine != "host" for s in found),
+    }
+    sections = [
+        f"/* math: {program.math} */",
+        resources.files("tuner.runtime").joinpath("abi.h").read_text(),
+        f"const char tuner_about[] = {string(json.dumps(about))};",
+        prelude.text(),
+        *writer.functions,
+    ]
+    return "\n\n".join(filter(None, map(str.strip, sections))) + "\n"
+
+
+class _Writer:
+    def __init__(self, program: Program, prelude: Prelude, timers: bool) -> None:
+        self._program, self._timers = program, timers
+        self.storage = Storage(program.body)
+        self._c = Spelling(prelude, fused=program.math != "exact")
+        self._c.places |= {name: f"cx->pointers[{k}]" for name, k in self.storage.cells.items()}
+        self.functions: list[str] = []
+        self._lines: list[str] = []
+        self._depth = 0
+        self._function = "region_outside"
+        self._labels: dict[str, str] = {}
+
+    def _line(self, text: str) -> None:
+        self._lines.append("    " * self._depth + text)
+
+    @contextmanager
+    def _braces(self, heading: str = "") -> Iterator[None]:
+        self._line(f"{heading} {{".lstrip())
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self._line("}")
+
+    @contextmanager
+    def _definition(self, heading: str) -> Iterator[None]:
+        outside = self._lines, self._depth, dict(self._c.places)
+        self._lines, self._depth = [], 0
+        with self._braces(heading):
+            yield
+        self.functions.append("\n".join(self._lines))
+        self._lines, self._depth, self._c.places = outside
+
+    # The entry point
+
+    def kernel(self) -> None:
+        program, c = self._program, self._c
+        arrays = {buffer.name: buffer for buffer in program.parameters}
+        scanned = {var for scan in program.ranges for var in (scan.least, scan.greatest)}
+        with self._definition("int tuner_kernel(tn_context *cx, const tn_word *in, tn_word *out)"):
+            self._line("const int thread = 0;")
+            for k, word in enumerate(program.words):
+                value, name = f"in[{k}].{word_field(word.dtype)}", c.name(word.name)
+                if word.name not in arrays:
+                    self._line(f"const {C_TYPES[word.dtype]} {name} = {value};")
+                else:
+                    self._pointer(arrays[word.name], value)
+            self._guards([guard for guard in program.guards if not variables(guard) & scanned])
+            for scan in program.ranges:
+                self._scan(scan)
+            self._guards([guard for guard in program.guards if variables(guard) & scanned])
+            self._line("if (!out) return 0; /* The caller only asked whether the guards hold. */")
+            self._block(program.body)
+            self._line("__builtin_unreachable();")
+
+    def _guards(self, guards: list[Expr]) -> None:
+        for guard in guards:
+            self._line(f"if (!{self._c.expr(guard, wide=True)}) return TN_REJECTED;")
+
+    def _scan(self, scan: ValueRange) -> None:
+        buffer, c = scan.buffer, self._c
+        index = tuple(Var(f"{buffer.name}.at{k}") for k in range(len(buffer.shape)))
+        ends = {how: Buffer(f"{buffer.name}.{how}", buffer.dtype) for how in ("minimum", "maximum")}
+        body: Body = tuple(Store(end, (), Load(buffer, index), how) for how, end in ends.items())
+        for counter, extent in reversed(list(zip(index, buffer.shape, strict=True))):
+            body = (For(counter, Const(0), extent, body),)
+        for how, end in ends.items():
+            self._block((Alloc(end), Store(end, (), build.identity(how, end.dtype))))
+        self._block(body)
+        least, greatest = (c.place(end, ()) for end in ends.values())
+        for var, end_value in ((scan.least, least), (scan.greatest, greatest)):
+            self._line(
+                f"const int64_t {c.name(var.name)} = {least} > {greatest} ? 0 : {end_value};"
+            )
+
+    # Statements
+
+    def _block(self, body: Body) -> None:
+        for stmt in body:
+            self._statement(stmt)
+
+    def _statement(self, stmt: Stmt) -> None:
+        c = self._c
+        match stmt:
+            case Let(var=var):
+                self._line(f"const {C_TYPES[var.dtype]} {c.name(var.name)} = {c.bare(stmt.value)};")
+            case Alloc():
+                self._allocate(stmt.buffer)
+            case Alias():
+                self._pointer(stmt.buffer, f"(void *){c.expr(stmt.address)}")
+            case Store(accumulate=how):
+                place = c.place(stmt.buffer, stmt.index)
+                value = c.accumulation(place, how, stmt.value) if how else c.bare(stmt.value)
+                self._line(f"{place} = {value};")
+            case For():
+                self._parallel(stmt) if stmt.kind in ("static", "dynamic") else self._loop(stmt)
+            case While():
+                with self._braces("for (;;)"):
+                    self._block(stmt.body)
+            case If():
+                with self._braces(f"if ({c.bare(stmt.condition)})"):
+                    self._block(stmt.then)
+                if stmt.otherwise:
+                    with self._braces("else"):
+                        self._block(stmt.otherwise)
+            case Block():
+                self._labels[stmt.label] = label = c.fresh(f"after_{stmt.label}")
+                with self._braces():
+                    self._block(stmt.body)
+                self._line(f"{label}:;")
+            case Exit():
+                self._line(f"goto {self._labels[stmt.label]};")
+            case Check():
+                failed = f"__builtin_expect(!{c.expr(stmt.condition)}, 0)"
+                self._line(f"if ({failed}) return TN_CHECK - {stmt.message};")
+            case Call():
+                self._call(stmt)
+            case Return():
+                for k, value in enumerate(stmt.values):
+                    self._line(f"out[{k}].{word_field(value.dtype)} = {c.bare(value)};")
+                self._line(f"return {stmt.form};")
+            case Region():
+                self._region(stmt)
+            case _:
+                raise AssertionError(f"{type(stmt).__name__} has not been lowered")
+
+    def _loop(self, loop: For, bounds: tuple[str, str] | None = None) -> None:
+        c = self._c
+        lower, upper = bounds or (c.bare(loop.lower), c.expr(loop.upper))
+        if not bounds and not isinstance(loop.upper, Const | Var):
+            end = c.fresh(f"{loop.var.name}_end")
+            self._line(f"const int64_t {end} = {c.bare(loop.upper)};")
+            upper = end
+        if loop.kind == "vector":
+            self._line("#pragma omp simd")
+        elif loop.kind == "unrolled":
+            self._line("#pragma GCC unroll 64")
+        counter = c.name(loop.var.name)
+        with self._braces(f"for (int64_t {counter} = {lower}; {counter} < {upper}; {counter}++)"):
+            self._block(loop.body)
+
+    def _pointer(self, buffer: Buffer, value: str) -> None:
+        name = self._c.name(buffer.name)
+        self._line(f"{element_type(buffer.dtype)} *{name} = {value};")
+        if not buffer.shape:
+            self._c.places[buffer.name] = f"{name}[0]"
+
+    def _allocate(self, buffer: Buffer) -> None:
+        c, home = self._c, self.storage.homes.get(buffer.name)
+        kind, name = element_type(buffer.dtype), c.name(buffer.name)
+        if buffer.dtype == POINTER:
+            return
+        if home is None:
+            size = f"[{max(constant_size(buffer) or 0, 1)}] __attribute__((aligned(64)))"
+            self._line(f"{kind} {name}{size if buffer.shape else ''};")
+            return
+        step = "1" if home.is_result else "cx->threads"
+        slot = f"cx->results + {home.slot}"
+        slot = slot if home.is_result else f"cx->scratch + {home.slot} * cx->threads + thread"
+        if home.cells:
+            cells = f"{len(home.cells)}, (const int[]){{{', '.join(map(str, home.cells))}}}"
+            slot = f"{c.prelude.need('tn_unused')}(cx, {slot}, {step}, {cells})"
+        if home.is_result:
+            shape = f"(const int64_t[]){{{', '.join(map(c.bare, buffer.shape)) or 0}}}"
+            dtype = DTYPES.index(buffer.dtype)
+            self._pointer(buffer, f"cx->result(cx, {slot}, {dtype}, {len(buffer.shape)}, {shape})")
+        else:
+            size = " * ".join([f"{ITEMSIZE[buffer.dtype]}.0", *map(c.expr, extents(buffer))])
+            self._pointer(buffer, f"{c.prelude.need('tn_reserve')}(cx, {slot}, {size})")
+        self._line(f"if (!{name}) return TN_NO_MEMORY;")
+
+    def _call(self, call: Call) -> None:
+        args = list(map(self._c.bare, call.args))
+        if call.routine == "host":
+            fields = (word_field(arg.dtype) for arg in call.args)
+            words = ", ".join(
+                f"{{.{field} = {arg}}}" for field, arg in zip(fields, args, strict=True)
+            )
+            self._line(f"if (cx->host(cx, (const tn_word[]){{{words}}})) return TN_HOST_ERROR;")
+            return
+        matrices = (f"(tn_matrix){{{', '.join(args[k : k + 3])}}}" for k in (6, 9, 12))
+        size = {"sgemm": 4, "dgemm": 8}[call.routine]
+        self._line(f"cx->gemm(cx, {size}, {', '.join([*args[:6], *matrices])});")
+
+    # Functions
+
+    def _interface(
+        self, body: Body, exclude: str = ""
+    ) -> tuple[list[str], list[str], list[Buffer]]:
+        """Parameters and arguments for what the statements use, and the scalars that they write."""
+        c, stored = self._c, written(body)
+        used = {k: v for k, v in free(body).items() if k not in (THREADS.name, exclude)}
+        inside = {thing.name for stmt in statements(body) if (thing := defined(stmt))} | set(used)
+        shared = {name for pair in self._program.overlaps if pair <= inside for name in pair}
+        parameters, arguments, scalars = ["tn_context *cx", "int thread"], [], []
+        for thing in used.values():
+            name, kind = c.name(thing.name), element_type(thing.dtype)
+            restrict = "" if thing.name in shared else "restrict "
+            if isinstance(thing, Var):
+                parameters.append(f"{C_TYPES[thing.dtype]} {name}")
+                arguments.append(name)
+            elif thing.dtype == POINTER:
+                continue
+            elif thing.shape:
+                parameters.append(f"{kind} *{restrict}{name}")
+                arguments.append(name)
+            elif thing.name in stored or thing.name in c.places:
+                parameters.append(f"{kind} *{restrict}{name}")
+                arguments.append(f"&{c.place(thing, ())}")
+                scalars.append(thing)
+            else:
+                parameters.append(f"{kind} {name}")
+                arguments.append(name)
+        return parameters, arguments, scalars
+
+    def _through_pointers(self, scalars: list[Buffer]) -> None:
+        self._c.places |= {cell.name: f"{self._c.name(cell.name)}[0]" for cell in scalars}
+
+    def _region(self, region: Region) -> None:
+        parameters, arguments, scalars = self._interface(region.body)
+        outside, self._function = self._function, f"region_{region.number}"
+        heading = f"__attribute__((noinline)) static int {self._function}({', '.join(parameters)})"
+        with self._definition(heading):
+            self._through_pointers(scalars)
+            self._block(region.body)
+            self._line("return 0;")
+        with self._braces():
+            if self._timers:
+                self._line("const double tn_began = cx->now();")
+            self._line(f"int status = {self._function}({', '.join(['cx', 'thread', *arguments])});")
+            if self._timers:
+                self._line(f"cx->timings[{region.number}] += cx->now() - tn_began;")
+            self._line("if (status) return status;")
+        self._function = outside
+
+    def _parallel(self, loop: For) -> None:
+        c = self._c
+        c.prelude.need("omp_get")
+        parameters, arguments, scalars = self._interface(loop.body, exclude=loop.var.name)
+        name = f"{self._function}_share{len(self.functions)}"
+        listed = ", ".join([*parameters, "int64_t tn_first", "int64_t tn_stop"])
+        with self._definition(f"__attribute__((noinline)) static int {name}({listed})"):
+            self._through_pointers(scalars)
+            self._loop(
+                replace(loop, kind="serial", body=_serial(loop.body)), ("tn_first", "tn_stop")
+            )
+            self._line("return 0;")
+
+        def share(thread: str, first: str, stop: str) -> str:
+            return f"{name}({', '.join(['cx', thread, *arguments, first, stop])})"
+
+        with self._braces():
+            self._line(
+                f"const int64_t tn_low = {c.bare(loop.lower)}, tn_high = {c.bare(loop.upper)};"
+            )
+            self._line("int status = 0;")
+            enough = f"{c.expr(work.work((loop,)))} > {work.WORTH_THREADS}"
+            with self._braces(f"if (cx->threads > 1 && tn_high - tn_low > 1 && {enough})"):
+                self._team(loop, share)
+            self._line(f"else status = {share('thread', 'tn_low', 'tn_high')};")
+            self._line("if (status) return status;")
+
+    def _team(self, loop: For, share: Callable[[str, str, str], str]) -> None:
+        if loop.kind == "dynamic":
+            self._line("int64_t tn_next = tn_low;")
+        self._line("#pragma omp parallel num_threads(cx->threads)")
+        with self._braces():
+            self._line("const int tn_me = omp_get_thread_num(), tn_team = omp_get_num_threads();")
+            self._line("int tn_status = 0;")
+            if loop.kind == "dynamic":
+                taken = f"(tn_at = __atomic_fetch_add(&tn_next, {loop.width}, __ATOMIC_RELAXED))"
+                stop = f"tn_high - tn_at < {loop.width} ? tn_high : tn_at + {loop.width}"
+                with self._braces(f"for (int64_t tn_at; !tn_status && {taken} < tn_high;)"):
+                    self._line(f"tn_status = {share('tn_me', 'tn_at', stop)};")
+            else:
+                ends = (
+                    f"tn_low + (tn_high - tn_low) * {k} / tn_team" for k in ("tn_me", "(tn_me + 1)")
+                )
+                self._line(f"tn_status = {share('tn_me', *ends)};")
+            self._line("if (tn_status) __atomic_store_n(&status, tn_status, __ATOMIC_RELAXED);")
+
+
+def _serial(body: Body) -> Body:
+    """Within a team, nothing starts another."""
+
+    def rule(stmt: Stmt) -> Body:
+        if isinstance(stmt, For) and stmt.kind in ("static", "dynamic"):
+            return (replace(stmt, kind="serial"),)
+        if isinstance(stmt, Call) and stmt.routine != "host":
+            return (replace(stmt, args=(Const(1), *stmt.args[1:])),)
+        return (stmt,)
+
+    return rewrite_statements(body, rule)

@@ -1,0 +1,172 @@
+"""The small C functions that give operations NumPy's meaning. Only those in use are emitted."""
+
+from __future__ import annotations
+
+from string import Template
+
+from tuner.transforms.expr import ITEMSIZE, DType, is_complex, is_float, real_part
+from tuner.transforms.operations import MATHS
+
+C_TYPES: dict[DType, str] = {
+    **{dtype: f"{dtype}_t" for dtype in ITEMSIZE if "int" in dtype},
+    "bool": "_Bool",
+    "float32": "float",
+    "float64": "double",
+    "complex64": "float _Complex",
+    "complex128": "double _Complex",
+    "pointer": "void *",
+}
+
+# Each is `parameters | body`. $T is the operands' type, $R its real part, $U its unsigned twin,
+# and $F the suffix of maths functions for it.
+_ANY = {
+    "select": "_Bool c, $T a, $T b | return c ? a : b;",
+    "square": "$T a | return a * a;",
+    "first_min": "$T a, $T b | return b < a ? b : a;",
+    "first_max": "$T a, $T b | return b > a ? b : a;",
+}
+_INTEGER = {
+    "minimum": "$T a, $T b | return a < b ? a : b;",
+    "maximum": "$T a, $T b | return a > b ? a : b;",
+    "absolute": "$T a | return a < 0 ? -a : a;",
+    "sign": "$T a | return (a > 0) - (a < 0);",
+    "wrap": "$T a, $T n | return a < 0 ? a + n : a >= n ? a - n : a;",
+    "left_shift": "$T a, $T b | return ($U)b < $BITS ? ($T)(($U)a << b) : 0;",
+    "right_shift": "$T a, $T b | return ($U)b < $BITS ? a >> b : -(a < 0);",
+    "power": "$T a, $T b | uint64_t x = a, y = 1; for (; b > 0; b >>= 1, x *= x) if (b & 1) y *= x;"
+    " return y;",
+    "gcd": "$T a, $T b | $U x = a < 0 ? -a : a, y = b < 0 ? -b : b;"
+    " while (x) { $U r = y % x; y = x; x = r; } return y;",
+}
+_SIGNED = {
+    "floor_divide": "$T a, $T b | if (b == 0 || b == -1) return b * a;"
+    " return a / b - ((a % b != 0) & ((a < 0) != (b < 0)));",
+    "remainder": "$T a, $T b | if (b == 0 || b == -1) return 0;"
+    " $T r = a % b; return (r != 0) & ((r < 0) != (b < 0)) ? r + b : r;",
+    "fmod": "$T a, $T b | return b == 0 || b == -1 ? 0 : a % b;",
+}
+_UNSIGNED = {
+    "floor_divide": "$T a, $T b | return b ? a / b : 0;",
+    "remainder": "$T a, $T b | return b ? a % b : 0;",
+    "fmod": "$T a, $T b | return b ? a % b : 0;",
+}
+_FLOAT = {
+    "minimum": "$T a, $T b | return (a < b) | (a != a) ? a : b;",
+    "maximum": "$T a, $T b | return (a > b) | (a != a) ? a : b;",
+    "fmin": "$T a, $T b | return (a < b) | (b != b) ? a : b;",
+    "fmax": "$T a, $T b | return (a > b) | (b != b) ? a : b;",
+    "sign": "$T a | return a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a;",
+    "cube": "$T a | return a * a * a;",
+    "fourth_power": "$T a | $T b = a * a; return b * b;",
+    "whole": "$T a | return a + ($T)0;",
+    "isnan": "$T a | return a != a;",
+    "isinf": "$T a | return __builtin_fabs$F(a) == __builtin_inf$F();",
+    "isfinite": "$T a | return __builtin_fabs$F(a) < __builtin_inf$F();",
+    "signbit": "$T a | return __builtin_copysign$F(1, a) < 0;",
+    "to_uint64": "$T a | return a < 0 ? (uint64_t)(int64_t)a : (uint64_t)a;",
+    "fma": "$T a, $T b, $T c |\n#if defined __FP_FAST_FMA || defined __FMA__ || defined __aarch64__\n"
+    "    return __builtin_fma$F(a, b, c);\n#else\n    return a * b + c;\n#endif\n",
+    "remainder": "$T a, $T b | $T r = __builtin_fmod$F(a, b); if (b == 0) return r;"
+    " return r == 0 ? __builtin_copysign$F(0, b) : (b < 0) != (r < 0) ? r + b : r;",
+    "floor_divide": "$T a, $T b | if (b == 0) return a / b;"
+    " $T r = __builtin_fmod$F(a, b), q = (a - r) / b; if (r != 0 && (b < 0) != (r < 0)) q -= 1;"
+    " if (q == 0) return __builtin_copysign$F(0, a / b);"
+    " $T below = __builtin_floor$F(q); return q - below > ($T)0.5 ? below + 1 : below;",
+}
+_PARTS = "$R p = __real__ a, q = __imag__ a, r = __real__ b, s = __imag__ b;"
+_COMPLEX = {
+    "multiply": f"$T a, $T b | {_PARTS} return __builtin_complex(p * r - q * s, p * s + q * r);",
+    "square": "$T a | $R p = __real__ a, q = __imag__ a;"
+    " return __builtin_complex(p * p - q * q, p * q + q * p);",
+    # Smith's method, as in NumPy: it does not overflow where the quotient is finite.
+    "divide": f"$T a, $T b | {_PARTS} $R x = __builtin_fabs$F(r), y = __builtin_fabs$F(s);"
+    " if (x == 0 && y == 0) return __builtin_complex(p / x, q / x);"
+    " if (x >= y) { $R t = s / r, k = 1 / (r + s * t);"
+    " return __builtin_complex((p + q * t) * k, (q - p * t) * k); }"
+    " $R t = r / s, k = 1 / (s + r * t); return __builtin_complex((p * t + q) * k, (q * t - p) * k);",
+    "power": "$T a, $T b | if (b == 0) return 1; $R n = __real__ b;"
+    ' if (a == 0) return n > 0 ? 0 : __builtin_complex(__builtin_nan$F(""), __builtin_nan$F(""));'
+    " if (__imag__ b != 0 || !(__builtin_fabs$F(n) < 100) || n != (int)n) return __builtin_cpow$F(a, b);"
+    " $T y = 1; for (int k = n < 0 ? -n : n; k; k >>= 1, a *= a) if (k & 1) y *= a;"
+    " return n < 0 ? 1 / y : y;",
+    "isnan": "$T a | return (__real__ a != __real__ a) | (__imag__ a != __imag__ a);",
+    "isinf": "$T a | return __builtin_isinf(__real__ a) || __builtin_isinf(__imag__ a);",
+    "isfinite": "$T a | return __builtin_isfinite(__real__ a) && __builtin_isfinite(__imag__ a);",
+}
+_RETURNS = {
+    **dict.fromkeys(("isnan", "isinf", "isfinite", "signbit"), "bool"),
+    "to_uint64": "uint64",
+}
+_BUILT_IN = {"absolute": "fabs", "conjugate": "conj"}
+
+SUPPORT = {
+    "tn_reserve": """\
+static inline void *tn_reserve(tn_context *cx, tn_slot *slot, double bytes) {
+    return bytes < slot->bytes ? slot->data : cx->grow(slot, bytes);
+}""",
+    "tn_unused": """\
+/* The first of some slots, `step` apart, that none of the listed pointers is in. */
+static tn_slot *tn_unused(tn_context *cx, tn_slot *slot, int64_t step, int count, const int *cells) {
+    for (int k = 0; k < count; k++) {
+        char *at = cx->pointers[cells[k]];
+        if (at && at >= slot->data && at - slot->data < slot->bytes) slot += step, k = -1;
+    }
+    return slot;
+}""",
+    "omp_get": """\
+#ifdef _OPENMP
+int omp_get_thread_num(void), omp_get_num_threads(void);
+#else
+static int omp_get_thread_num(void) { return 0; }
+static int omp_get_num_threads(void) { return 1; }
+#endif""",
+}
+
+
+class Prelude:
+    """`vector_functions` are the C maths functions that the system has vector versions of."""
+
+    def __init__(self, vector_functions: frozenset[str]) -> None:
+        self._vector_functions = vector_functions
+        self._definitions: dict[str, str] = {}
+
+    def text(self) -> str:
+        return "\n".join(self._definitions.values())
+
+    def need(self, name: str) -> str:
+        self._definitions[name] = SUPPORT[name]
+        return name
+
+    def function(self, operation: str, dtype: DType) -> str:
+        """The name of the C function for an operation on operands of this type."""
+        name, suffix = f"tn_{operation}_{dtype}", "f" if real_part(dtype) == "float32" else ""
+        template = _templates(dtype).get(operation)
+        if template:
+            parameters, body = template.split(" |", 1)
+            returned = C_TYPES[_RETURNS.get(operation, dtype)]
+            fields = {"T": C_TYPES[dtype], "R": C_TYPES[real_part(dtype)], "F": suffix}
+            fields |= {"U": f"u{dtype.removeprefix('u')}_t", "BITS": str(8 * ITEMSIZE[dtype])}
+            text = f"static inline {returned} {name}({parameters}) {{{body} }}"
+            self._definitions[name] = Template(text).substitute(fields)
+            return name
+        symbol = (MATHS.get(operation) or _BUILT_IN.get(operation, operation)) + suffix
+        if is_complex(dtype):
+            return f"__builtin_{'c' * (operation != 'conjugate')}{symbol.replace('fabs', 'abs')}"
+        if symbol not in self._vector_functions:
+            return f"__builtin_{symbol}"
+        operands = ", ".join(
+            [C_TYPES[dtype]] * (2 if operation in ("power", "hypot", "arctan2") else 1)
+        )
+        self._definitions[name] = (
+            f'__attribute__((simd("notinbranch"), const, nothrow)) {C_TYPES[dtype]} '
+            f'{name}({operands}) __asm__("{symbol}");'
+        )
+        return name
+
+
+def _templates(dtype: DType) -> dict[str, str]:
+    if is_complex(dtype):
+        return _ANY | _COMPLEX
+    if is_float(dtype):
+        return _ANY | _FLOAT
+    return _ANY | _INTEGER | (_SIGNED if dtype.startswith("int") else _UNSIGNED)

@@ -1,0 +1,120 @@
+"""Where each allocation lives: on the stack, in a reused scratch slot, or in a result."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from dataclasses import dataclass
+
+from tuner.transforms import aliasing, build
+from tuner.transforms.expr import ITEMSIZE, POINTER, Address, Buffer, Expr, Load
+from tuner.transforms.ir import Alloc, Body, Return, Stmt
+from tuner.transforms.walk import (
+    Substitution,
+    bodies,
+    expressions,
+    map_bodies,
+    statements,
+    subexpressions,
+    targets,
+)
+
+_LARGEST_ON_STACK = 2048
+"""Bytes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    """Slots from `slot` on. With `cells`, any of `len(cells) + 1` that those pointers are not in."""
+
+    slot: int
+    is_result: bool = False
+    cells: tuple[int, ...] = ()
+
+
+class Storage:
+    """A buffer without a home is a local variable or array.
+
+    Buffers that are never alive together share a slot. One that a stored pointer may outlive
+    takes turns among slots of its own, so that its earlier instances last while they are pointed to.
+    """
+
+    def __init__(self, body: Body) -> None:
+        self.homes: dict[str, Home] = {}
+        self.scratch_slots = self.result_slots = 0
+        self._roots = aliasing.roots(body)
+        allocated = {s.buffer.name: s.buffer for s in statements(body) if isinstance(s, Alloc)}
+        pointers = (name for name, buffer in allocated.items() if buffer.dtype == POINTER)
+        self.cells = {name: number for number, name in enumerate(pointers)}
+        returned = {
+            root
+            for stmt in statements(body)
+            if isinstance(stmt, Return)
+            for name in map(aliasing.source, (v for v in stmt.values if v.dtype == POINTER))
+            if name
+            for root in self._roots.get(name, {name})
+        }
+        for name in allocated:
+            cells = tuple(k for cell, k in self.cells.items() if name in self._roots.get(cell, ()))
+            if name in returned:
+                self.homes[name] = Home(self.result_slots, True, cells)
+                self.result_slots += len(cells) + 1
+            elif cells:
+                self.homes[name] = Home(self.scratch_slots, False, cells)
+                self.scratch_slots += len(cells) + 1
+        self._share(body, frozenset(range(self.scratch_slots)))
+
+    def _touched(self, stmt: Stmt) -> set[str]:
+        names: set[str] = set()
+        for inner in statements([stmt]):
+            nodes = subexpressions(*expressions(inner))
+            names.update(node.buffer.name for node in nodes if isinstance(node, Load | Address))
+            names.update(buffer.name for buffer in targets(inner))
+        return {root for name in names for root in self._roots.get(name, {name})}
+
+    def _share(self, body: Body, busy: frozenset[int]) -> None:
+        last: dict[str, int] = {}
+        if any(isinstance(stmt, Alloc) and stmt.buffer.shape for stmt in body):
+            last = {name: k for k, stmt in enumerate(body) for name in self._touched(stmt)}
+        alive: dict[int, int] = {}
+        for position, stmt in enumerate(body):
+            alive = {slot: end for slot, end in alive.items() if end >= position}
+            if isinstance(stmt, Alloc) and not _fits_on_stack(stmt.buffer):
+                if (name := stmt.buffer.name) not in self.homes:
+                    slot = next(k for k in itertools.count() if k not in busy and k not in alive)
+                    self.homes[name], alive[slot] = Home(slot), last.get(name, position)
+                    self.scratch_slots = max(self.scratch_slots, slot + 1)
+            for inner in bodies(stmt):
+                self._share(inner, busy | set(alive))
+
+
+def with_distinct_buffers(body: Body) -> Body:
+    """Renames the buffers that a step has allocated in several copies of one block."""
+    seen: Counter[str] = Counter()
+
+    def block(stmts: Body) -> Body:
+        names = [
+            stmt.buffer.name for stmt in stmts if isinstance(stmt, Alloc) and stmt.buffer.shape
+        ]
+        again = {name: f"{name}.copy{seen[name]}" for name in names if seen[name]}
+        seen.update(names)
+        renamed = Substitution({}, again).body(stmts) if again else stmts
+        return tuple(map_bodies(stmt, block) for stmt in renamed)
+
+    return block(body)
+
+
+def constant_size(buffer: Buffer) -> int | None:
+    """In elements, with any padding."""
+    return build.integer_of(build.product(extents(buffer)))
+
+
+def extents(buffer: Buffer) -> tuple[Expr, ...]:
+    """Factors of the number of elements to allocate. Explicit strides pad rows, in C order."""
+    return buffer.shape if buffer.strides is None else (buffer.shape[0], buffer.strides[0])
+
+
+def _fits_on_stack(buffer: Buffer) -> bool:
+    size = constant_size(buffer)
+    small = size is not None and size * ITEMSIZE[buffer.dtype] <= _LARGEST_ON_STACK
+    return small or buffer.space == "register"

@@ -1,0 +1,58 @@
+"""A run-time estimate of a loop's work, which decides whether threads are worth starting."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from tuner.transforms import build
+from tuner.transforms.expr import Const, Expr, Load, Op, Var
+from tuner.transforms.ir import Body, Call, For, Let, While
+from tuner.transforms.operations import DIVISIONS, MATHS
+from tuner.transforms.walk import bodies, expressions, loads, subexpressions, substitute, variables
+
+WORTH_THREADS = 24_000.0
+"""Operations. Starting and joining a team takes about two microseconds."""
+_UNKNOWN_TRIPS = Const(16)
+_FLOAT = "float64"
+
+
+def _weight(node: Expr) -> int:
+    if isinstance(node, Op):
+        return 16 if node.name in MATHS else 4 if node.name in DIVISIONS else 1
+    return isinstance(node, Load)
+
+
+def work(body: Body, typical: Mapping[Var, Expr | None] | None = None) -> Expr:
+    """A float64 that can be evaluated before the statements. None in `typical` means unknown."""
+    typical = dict(typical or {})
+    fixed = 0
+    parts: list[Expr] = []
+
+    def estimate(expr: Expr) -> Expr | None:
+        inner = {var: typical[var] for var in variables(expr) if var in typical}
+        known = {var: value for var, value in inner.items() if value is not None}
+        return None if loads(expr) or len(known) < len(inner) else substitute(expr, known)
+
+    for stmt in body:
+        fixed += 1 + sum(map(_weight, subexpressions(*expressions(stmt))))
+        if isinstance(stmt, Let):
+            typical[stmt.var] = estimate(stmt.value)
+        elif isinstance(stmt, For):
+            trips = estimate(build.sub(stmt.upper, stmt.lower)) or _UNKNOWN_TRIPS
+            middle = estimate(build.floordiv(build.add(stmt.lower, stmt.upper, -1), 2))
+            parts.append(_times(trips, work(stmt.body, {**typical, stmt.var: middle})))
+        elif isinstance(stmt, While):
+            parts.append(_times(_UNKNOWN_TRIPS, work(stmt.body, typical)))
+        elif isinstance(stmt, Call):
+            sizes = (estimate(size) or _UNKNOWN_TRIPS for size in stmt.args[1:4])
+            parts.append(build.cast(build.product(sizes), _FLOAT))
+        else:
+            parts += (work(inner, typical) for inner in bodies(stmt) if inner)
+    total: Expr = Const(float(fixed), _FLOAT)
+    for part in parts:
+        total = build.op("add", [total, part])
+    return total
+
+
+def _times(trips: Expr, each: Expr) -> Expr:
+    return build.op("multiply", [build.cast(trips, _FLOAT), each])

@@ -1,0 +1,128 @@
+"""Calls and attributes: helpers are inlined, and library functions come from the table."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+from collections.abc import Callable
+from types import FunctionType, ModuleType
+
+import numpy as np
+
+from tuner.frontend import operators, source
+from tuner.frontend.builder import Builder
+from tuner.frontend.functions import catalogue
+from tuner.frontend.inputs import Getter, Inputs, literal
+from tuner.frontend.statements import Frame
+from tuner.frontend.values import (
+    Bound,
+    Dict,
+    Foreign,
+    Function,
+    Raises,
+    Refusal,
+    Value,
+    describe,
+)
+from tuner.runtime.identity import library_name
+
+DEEPEST_INLINING = 24
+
+
+class Interpreter:
+    def __init__(self, b: Builder, inputs: Inputs) -> None:
+        self._b, self._inputs = b, inputs
+        self._depth = 0
+
+    def attribute(self, owner: Value, name: str) -> Value:
+        if isinstance(owner, Foreign):
+            found = self._inputs.attribute(owner, name)
+            return self.call(found, [], {}) if isinstance(found, Getter) else found
+        if member := catalogue.member(owner, name):
+            return self.call(member, [owner], {}) if member.is_attribute else Bound(member, owner)
+        constants = isinstance(owner, ModuleType | np.dtype | np.finfo | np.iinfo)
+        if constants and hasattr(owner, name):
+            return literal(getattr(owner, name))
+        raise Refusal(f"`.{name}` of {describe(owner)} is not supported")
+
+    def call(self, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        match function:
+            case Bound():
+                return self.call(function.function, [function.receiver, *args], kwargs)
+            case Foreign(value=FunctionType()):
+                return self.call(self._inputs.function(function), args, kwargs)
+            case Function():
+                return self._inline(function, args, kwargs)
+            case catalogue.Row():
+                return self._row(function, args, kwargs)
+        if row := catalogue.ROWS.get(library_name(function) or ""):
+            return self._row(row, args, kwargs)
+        name = (library_name(function) or "").replace("builtins:", "").replace(":", ".")
+        raise Refusal(f"a call to {f'`{name}`' if name else describe(function)} cannot be compiled")
+
+    def _row(self, row: catalogue.Row, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        args = [operators.present(self._b, value) for value in args]
+        kwargs = {key: operators.present(self._b, value) for key, value in kwargs.items()}
+        leading = [] if row.in_subset else [self._b]
+        try:
+            _signature(row.implementation).bind(*leading, *args, **kwargs)
+        except TypeError as error:
+            raise Refusal(f"this form of `{row.name}` is not supported: {error}") from None
+        if row.in_subset:
+            return self._inline(_definition(row.implementation), args, kwargs)
+        return row.implementation(self._b, *args, **kwargs)
+
+    def _inline(self, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        if self._depth == DEEPEST_INLINING:
+            raise Refusal("calls nest too deeply, or a function calls itself", "write it as a loop")
+        arguments = self._bind(function, args, kwargs)
+        self._depth += 1
+        try:
+            return Frame(self._b, self, function, arguments).run()
+        finally:
+            self._depth -= 1
+
+    def _bind(
+        self, function: Function, args: list[Value], kwargs: dict[str, Value]
+    ) -> dict[str, Value]:
+        formal = function.node.args
+        positional = _names(formal.posonlyargs + formal.args)
+        bound = dict(zip(positional, args, strict=False))
+        named = _names(formal.args + formal.kwonlyargs)
+        extra = {key: value for key, value in kwargs.items() if key not in named}
+        too_many = (len(args) > len(positional) and not formal.vararg) or (
+            extra and not formal.kwarg
+        )
+        if too_many or any(key in bound for key in kwargs if key in named):
+            raise Raises(TypeError, "the arguments do not match the function's parameters")
+        bound |= {key: value for key, value in kwargs.items() if key in named}
+        bound |= {name: function.default(name) for name in positional + named if name not in bound}
+        if formal.vararg:
+            bound[formal.vararg.arg] = tuple(args[len(positional) :])
+        if formal.kwarg:
+            bound[formal.kwarg.arg] = Dict(extra, self._b.tick())
+        return bound
+
+
+def _names(arguments: list[ast.arg]) -> list[str]:
+    return [argument.arg for argument in arguments]
+
+
+_signature = functools.cache(inspect.signature)
+
+
+@functools.cache
+def _definition(function: Callable[..., Value]) -> Function:
+    """One of the compiler's own functions, written in the supported subset."""
+    assert isinstance(function, FunctionType)
+
+    def outer(name: str) -> Value:
+        value = function.__globals__.get(name, function.__builtins__.get(name))  # type: ignore[attr-defined]
+        own = isinstance(value, FunctionType) and not library_name(value)
+        return _definition(value) if own else literal(value)
+
+    def default(name: str) -> Value:
+        return literal(_signature(function).parameters[name].default)
+
+    return Function(source.definition(function)[0], None, outer, default)

@@ -1,0 +1,55 @@
+"""Comprehensions as the functions with loops that they stand for."""
+
+from __future__ import annotations
+
+import ast
+import weakref
+
+Comprehension = ast.ListComp | ast.GeneratorExp | ast.DictComp
+
+RESULT = ".result"
+"""No Python name, so it hides none of the user's."""
+
+_MADE: weakref.WeakKeyDictionary[ast.AST, dict[str, ast.FunctionDef]] = weakref.WeakKeyDictionary()
+
+
+def as_function(node: Comprehension, consumer: str = "list") -> ast.FunctionDef:
+    """A function of the first iterable, and for `sum` also of the start.
+
+    `consumer` is "list", or the built-in that takes a generator: "sum", "any" or "all".
+    """
+    made = _MADE.setdefault(node, {})
+    if consumer not in made:
+        made[consumer] = _build(node, consumer)
+    return made[consumer]
+
+
+def _build(node: Comprehension, consumer: str) -> ast.FunctionDef:
+    first, step, last = _parts(node, consumer)
+    body = [step]
+    for position, generator in reversed(list(enumerate(node.generators))):
+        for test in reversed(generator.ifs):
+            body = [ast.If(test, body, [])]
+        source = generator.iter if position else ast.Name(".source", ast.Load())
+        body = [ast.For(generator.target, source, body, [])]
+    names = [ast.arg(".source")] + [ast.arg(RESULT)] * (consumer == "sum")
+    template = ast.parse("def comprehension(): pass").body[0]
+    assert isinstance(template, ast.FunctionDef)
+    template.args.args, template.body = names, [*first, *body, ast.Return(last)]
+    return ast.fix_missing_locations(ast.copy_location(template, node))
+
+
+def _parts(node: Comprehension, consumer: str) -> tuple[list[ast.stmt], ast.stmt, ast.expr]:
+    """What comes before the loops, what each item does, and the result."""
+    result, target = ast.Name(RESULT, ast.Load()), ast.Name(RESULT, ast.Store())
+    if isinstance(node, ast.DictComp):
+        put = ast.Assign([ast.Subscript(result, node.key, ast.Store())], node.value)
+        return [ast.Assign([target], ast.Dict([], []))], put, result
+    if consumer == "sum":
+        return [], ast.Assign([target], ast.BinOp(result, ast.Add(), node.elt)), result
+    if consumer in ("any", "all"):
+        test = node.elt if consumer == "any" else ast.UnaryOp(ast.Not(), node.elt)
+        found = ast.If(test, [ast.Return(ast.Constant(consumer == "any"))], [])
+        return [], found, ast.Constant(consumer == "all")
+    append = ast.Call(ast.Attribute(result, "append", ast.Load()), [node.elt], [])
+    return [ast.Assign([target], ast.List([], ast.Load()))], ast.Expr(append), result

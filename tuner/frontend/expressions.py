@@ -1,0 +1,327 @@
+"""Interprets Python expressions over what is known of their values, emitting IR for the rest."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+from tuner.frontend import containers, desugar, lists, operators, scalars, ufuncs
+from tuner.frontend.builder import Builder
+from tuner.frontend.flow import Changes, Flow
+from tuner.frontend.inputs import literal
+from tuner.frontend.merge import scalar_of
+from tuner.frontend.values import (
+    UNBOUND,
+    Dict,
+    Function,
+    Held,
+    Maybe,
+    Raises,
+    Refusal,
+    Scalar,
+    Slice,
+    Value,
+)
+from tuner.transforms import build
+from tuner.transforms.errors import Span, Unsupported
+from tuner.transforms.expr import BOOL, Const, Expr, Op, Var
+from tuner.transforms.ir import Let, Stmt
+from tuner.transforms.walk import loads
+
+_CHOICE = ".choice"
+_CONSTRUCTS = {
+    ast.Set: ("a set", "use a tuple, or compare the values directly"),
+    ast.SetComp: ("a set", "use a list or an array"),
+    ast.JoinedStr: ("an f-string", "format the text outside the compiled function"),
+    ast.Yield: ("a generator function", "fill an array and return it"),
+    ast.YieldFrom: ("a generator function", "fill an array and return it"),
+    ast.NamedExpr: ("`:=`", "assign in a statement of its own"),
+    ast.GeneratorExp: ("a generator that is kept for later", "use a list comprehension"),
+}
+
+
+class Objects(Protocol):
+    """Calls and attributes: the part of interpretation that reaches other functions."""
+
+    def call(self, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value: ...
+    def attribute(self, owner: Value, name: str) -> Value: ...
+
+
+class Expressions:
+    def __init__(
+        self, b: Builder, objects: Objects, function: Function, flow: Flow, own: frozenset[str]
+    ) -> None:
+        self.b, self.objects, self.function, self.flow, self._own = b, objects, function, flow, own
+
+    @contextmanager
+    def at(self, node: ast.stmt | ast.expr) -> Iterator[None]:
+        """Gives statements and refusals the position of a node."""
+        path, outside = self.function.path, self.b.span
+        if path is None:
+            yield
+            return
+        raw = self.function.lines[node.lineno - 1].rstrip().encode()
+        text = raw.decode().lstrip()
+        column = len(raw[: node.col_offset].decode(errors="ignore")) - (
+            len(raw.decode()) - len(text)
+        )
+        end = node.end_col_offset if node.end_lineno == node.lineno else None
+        width = max(len(raw[node.col_offset : end].decode(errors="ignore")), 1)
+        self.b.span = span = Span(path, node.lineno, max(column, 0), width, text)
+        try:
+            yield
+        except Refusal as refusal:
+            raise Unsupported(span, refusal.problem, refusal.hint) from refusal
+        finally:
+            self.b.span = outside
+
+    def lookup(self, name: str) -> Value:
+        if name not in self._own:
+            return self.function.outer(name)
+        value = self.flow.variables.get(name, UNBOUND)
+        message = f"cannot access local variable '{name}' where it is not associated with a value"
+        if isinstance(value, Maybe) and value.absent is UNBOUND:
+            self.b.check(value.present, UnboundLocalError, message)
+            value = value.value
+        if value is UNBOUND:
+            raise Raises(UnboundLocalError, message)
+        return scalar_of(self.b, value) if isinstance(value, Held) else value
+
+    def value(self, node: ast.expr) -> Value:
+        with self.at(node):
+            return self._value(node)
+
+    def present(self, node: ast.expr) -> Value:
+        return operators.present(self.b, self.value(node))
+
+    def _value(self, node: ast.expr) -> Value:
+        b = self.b
+        match node:
+            case ast.Constant():
+                return literal(node.value)
+            case ast.Name():
+                return self.lookup(node.id)
+            case ast.Attribute():
+                return self.objects.attribute(self.present(node.value), node.attr)
+            case ast.Subscript():
+                return containers.get_item(b, self.present(node.value), self.present(node.slice))
+            case ast.Slice():
+                return Slice(*(p and self.present(p) for p in (node.lower, node.upper, node.step)))
+            case ast.BinOp():
+                x, y = self.value(node.left), self.value(node.right)
+                return operators.binary(b, operators.NAMES[type(node.op)], x, y, (b.path, node))
+            case ast.UnaryOp(op=ast.Not()):
+                return operators.boolean(build.negate(self.condition(node.operand)))
+            case ast.UnaryOp():
+                return ufuncs.operator(
+                    b, operators.NAMES[type(node.op)], self.present(node.operand)
+                )
+            case ast.Compare():
+                return self._comparison(self.value(node.left), node.ops, node.comparators)
+            case ast.BoolOp():
+                return self._connected(
+                    node.op, [functools.partial(self.value, v) for v in node.values]
+                )
+            case ast.IfExp():
+                arms = (functools.partial(self.value, arm) for arm in (node.body, node.orelse))
+                return self._choice(self.condition(node.test), *arms)
+            case ast.Call():
+                return self._call(node)
+        return self._display(node)
+
+    def _display(self, node: ast.expr) -> Value:
+        match node:
+            case ast.Tuple():
+                return tuple(self._spread(node.elts))
+            case ast.List():
+                return lists.new_list(self.b, self._spread(node.elts), (self.b.path, node))
+            case ast.Dict():
+                entries: dict[Any, Value] = {}
+                for key, item in zip(node.keys, node.values, strict=True):
+                    name = key and containers.key_of(self.b, self.value(key))
+                    entries |= {name: self.value(item)} if key else self._mapping(item)
+                return Dict(entries, self.b.tick())
+            case ast.ListComp() | ast.DictComp():
+                return self._comprehension(node)
+            case ast.Lambda():
+                return self.closure(node)
+        what, hint = _CONSTRUCTS.get(type(node), ("this expression", "write it in another way"))
+        raise Refusal(f"{what} cannot be compiled", hint)
+
+    def closure(self, node: ast.FunctionDef | ast.Lambda) -> Function:
+        positional = [*node.args.posonlyargs, *node.args.args]
+        given = [
+            *zip(
+                positional[len(positional) - len(node.args.defaults) :],
+                node.args.defaults,
+                strict=True,
+            ),
+            *zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True),
+        ]
+        defaults = {argument.arg: self.value(default) for argument, default in given if default}
+
+        def default(name: str) -> Value:
+            if name not in defaults:
+                raise Raises(TypeError, f"missing required argument: '{name}'")
+            return defaults[name]
+
+        return Function(node, self.function.path, self.lookup, default, self.function.lines)
+
+    def iterable(self, node: ast.expr) -> Value:
+        """A value that is iterated over at once, so that it may be a generator expression."""
+        return self._comprehension(node) if isinstance(node, ast.GeneratorExp) else self.value(node)
+
+    def _comprehension(
+        self, node: desugar.Comprehension, consumer: str = "list", *more: Value
+    ) -> Value:
+        source = self.iterable(node.generators[0].iter)
+        function = self.closure(desugar.as_function(node, consumer))
+        return self._called(node, function, [source, *more], {})
+
+    def _spread(self, nodes: Sequence[ast.expr]) -> list[Value]:
+        values: list[Value] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                values += containers.items(self.b, self.iterable(node.value))
+            else:
+                values.append(self.value(node))
+        return values
+
+    def _mapping(self, node: ast.expr) -> dict[Any, Value]:
+        mapping = self.value(node)
+        if not isinstance(mapping, Dict):
+            raise Refusal("`**` needs a dict here", "pass the keywords one by one")
+        return mapping.items
+
+    def _call(self, node: ast.Call) -> Value:
+        function = self.value(node.func)
+        first = node.args[0] if node.args else None
+        if isinstance(first, ast.GeneratorExp) and any(function is f for f in _CONSUMERS):
+            rest = self._spread(node.args[1:])
+            if function.__name__ in ("sum", "any", "all") and not node.keywords:
+                start = [rest[0] if rest else literal(0)] if function is builtins.sum else []
+                return self._comprehension(first, function.__name__, *start)
+            args = [self._comprehension(first), *rest]
+        else:
+            args = self._spread(node.args)
+        kwargs: dict[str, Value] = {}
+        for keyword in node.keywords:
+            name = keyword.arg
+            kwargs |= {name: self.value(keyword.value)} if name else self._mapping(keyword.value)
+        return self._called(node, function, args, kwargs)
+
+    def _called(
+        self, site: ast.AST, function: Value, args: list[Value], kwargs: dict[str, Value]
+    ) -> Value:
+        outside = self.b.path
+        self.b.path = (*outside, site)
+        try:
+            return self.objects.call(function, args, kwargs)
+        finally:
+            self.b.path = outside
+
+    # Conditions
+
+    def condition(self, node: ast.expr) -> Expr:
+        with self.at(node):
+            if isinstance(node, ast.BoolOp):
+                tests = [lambda v=v: operators.boolean(self.condition(v)) for v in node.values]
+                return operators.truth(self.b, self._connected(node.op, tests))
+            return operators.truth(self.b, self._value(node))
+
+    def _comparison(self, left: Value, ops: Sequence[ast.cmpop], rest: Sequence[ast.expr]) -> Value:
+        right = self.value(rest[0])
+        verdict = operators.compare(self.b, ops[0], left, right)
+        if len(ops) == 1:
+            return verdict
+        further = functools.partial(self._comparison, right, ops[1:], rest[1:])
+        return self._connected(ast.And(), [lambda: verdict, further])
+
+    def _connected(self, how: ast.boolop, operands: Sequence[Callable[..., Value]]) -> Value:
+        first = operands[0]()
+        if len(operands) == 1:
+            return first
+        holds = operators.truth(self.b, first)
+        rest = functools.partial(self._connected, how, operands[1:])
+        conjunction = isinstance(how, ast.And)
+        result = self._choice(holds if conjunction else build.negate(holds), rest, lambda: first)
+        booleans = all(isinstance(v, Scalar) and v.dtype == BOOL for v in (first, result))
+        if not booleans or isinstance(holds, Const):
+            return result
+        # The same value, in a form from which proofs can learn.
+        other = self._later_operand(result.expr, holds, conjunction)
+        return Scalar((build.all_of if conjunction else build.any_of)(holds, other), result.python)
+
+    def _later_operand(self, result: Expr, first: Expr, conjunction: bool) -> Expr:
+        made = self.b.assumed.definitions.get(result) if isinstance(result, Var) else result
+        test = first if conjunction else build.negate(first)
+        if isinstance(made, Op) and made.name == "select" and made.args[0] == test:
+            return made.args[1]
+        return result
+
+    def _choice(
+        self, holds: Expr, then: Callable[[], Value], otherwise: Callable[[], Value]
+    ) -> Value:
+        if isinstance(holds, Const):
+            return (then if holds.value else otherwise)()
+        selected = self._selection(holds, then, otherwise)
+        if selected is not None:
+            return selected
+        flow = Flow(self.b, {})
+        arms = [lambda arm=arm: flow.bind(_CHOICE, arm()) for arm in (then, otherwise)]
+        names = frozenset({_CHOICE})
+        either_way(flow, holds, arms[0], arms[1], Changes(names, names))
+        value = flow.variables[_CHOICE]
+        return scalar_of(self.b, value) if isinstance(value, Held) else value
+
+    def _selection(self, holds: Expr, *arms: Callable[[], Value]) -> Scalar | None:
+        """A choice without a branch, if both arms are scalars that are harmless to compute."""
+        b, flow = self.b, Flow(self.b, {})
+        values: list[Value] = []
+        work: list[Stmt] = []
+        for condition, arm in zip((holds, build.negate(holds)), arms, strict=True):
+            with b.branch(b.facts.assuming(condition)) as body:
+                try:
+                    if not flow.survives(lambda arm=arm: values.append(arm())):  # type: ignore[misc]
+                        return None
+                except (Refusal, Unsupported):
+                    return None  # It is met again, and reported, when the branch is built.
+            work += b.filled(body)
+            if not isinstance(values[-1], Scalar) or not all(map(_is_harmless, work)):
+                return None
+        from_both = [(value.dtype, value.python) for value in values]
+        dtype, python = scalars.joined(*from_both)
+        if "int" in dtype and len({kind for kind, _ in from_both}) > 1:
+            return None
+        b.body += work
+        x, y = (scalars.converted(b, value.expr, dtype) for value in values)
+        return Scalar(b.let(build.select(holds, x, y)), python)
+
+
+_CONSUMERS = (sum, any, all, min, max, tuple, list, sorted, enumerate, zip)
+
+
+def _is_harmless(stmt: Stmt) -> bool:
+    return isinstance(stmt, Let) and not any(load.index for load in loads(stmt.value))
+
+
+def either_way(
+    flow: Flow,
+    holds: Expr,
+    then: Callable[..., object],
+    otherwise: Callable[..., object],
+    changes: Changes,
+) -> None:
+    """A branch. If it cannot be compiled as one, and is decided on entry, the side that is taken."""
+    try:
+        with flow.undone_on_error():
+            flow.branch(holds, then, otherwise, changes)
+    except (Refusal, Unsupported):
+        taken = None if isinstance(holds, Const) else flow.b.assumed.decide(holds)
+        if taken is None:
+            raise
+        (then if taken else otherwise)()

@@ -1,0 +1,61 @@
+"""Values on their way out of compiled code: the words to hand over, and how Python reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from tuner.frontend import lists, operators
+from tuner.frontend.builder import Builder
+from tuner.frontend.values import (
+    Array,
+    Dict,
+    GrownList,
+    List,
+    Maybe,
+    Refusal,
+    Scalar,
+    Slice,
+    Value,
+    describe,
+)
+from tuner.runtime.identity import library_name
+from tuner.runtime.interface import Form
+from tuner.transforms import build
+from tuner.transforms.expr import Expr, is_complex, real_part
+
+
+def export(b: Builder, value: Value, words: list[Expr], inputs: Mapping[int, Array]) -> Form:
+    """Appends the value's words."""
+
+    def each(values: list[Value] | tuple[Value, ...]) -> list[Form]:
+        return [export(b, item, words, inputs) for item in values]
+
+    match value:
+        case Scalar(expr=expr):
+            halves = (build.op(part, [expr], real_part(expr.dtype)) for part in ("real", "imag"))
+            words += halves if is_complex(expr.dtype) else [expr]
+            return "scalar", value.dtype, value.python
+        case Array():
+            for position, array in inputs.items():
+                if array is value:
+                    return "input", position
+            words += (value.address, *value.shape, *value.strides)
+            return "array", value.dtype, value.rank
+        case GrownList():
+            each([lists.view(b, value)])
+            return "grown", value.dtype, value.python
+        case tuple():
+            return ("tuple", *each(value))
+        case List():
+            return ("list", *each(value.items))
+        case Dict():
+            return ("dict", tuple(value.items), *each(list(value.items.values())))
+        case Slice():
+            return ("slice", *each((value.start, value.stop, value.step)))
+        case Maybe():
+            return export(b, operators.present(b, value), words, inputs)
+        case str() | None:
+            return "constant", value
+    if name := library_name(value):
+        return "named", name
+    raise Refusal(f"{describe(value)} cannot be handed back to Python", "return arrays and numbers")

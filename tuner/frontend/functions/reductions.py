@@ -1,0 +1,277 @@
+"""Reductions and scans along axes."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from tuner.frontend import arrays, scalars, ufuncs
+from tuner.frontend.builder import Builder
+from tuner.frontend.functions import arguments
+from tuner.frontend.functions.elementwise import supported_name
+from tuner.frontend.functions.shapes import flat
+from tuner.frontend.functions.table import members, row
+from tuner.frontend.values import Array, Index, Refusal, Scalar, Value, integer
+from tuner.transforms import build
+from tuner.transforms.expr import BOOL, INDEX, DType, Expr, Op, is_complex, is_float, is_inexact
+
+WIDER = {"float32": "float64", "complex64": "complex128"}
+"""What single precision is summed in, to be as accurate as NumPy's pairwise sum in any order."""
+_FIRST_AXIS = integer(0)
+
+
+def _default_dtype(name: str, dtype: DType) -> DType:
+    if name.startswith("logical"):
+        return BOOL
+    if name in ("add", "multiply") and not is_inexact(dtype):
+        return "uint64" if dtype.startswith("uint") else INDEX
+    return dtype
+
+
+def reduced(
+    b: Builder,
+    name: str,
+    array: Array,
+    axes: tuple[int, ...],
+    dtype: DType,
+    initial: Expr | None = None,
+    mask: Array | None = None,
+) -> Array:
+    """A ufunc's reduction, without the reduced axes."""
+    accumulate = ufuncs.operation_name(name, dtype)
+    if accumulate not in build.ACCUMULATIONS or (is_complex(dtype) and name.endswith("imum")):
+        raise Refusal(f"a reduction of {dtype} by np.{name} is not supported", "write it as a loop")
+    order = arrays.memory_order(array)
+    kept = tuple(k for k in range(array.rank) if k not in axes)
+    if name.endswith("imum") and initial is None:
+        filled = build.all_of(*(build.less(0, array.shape[k]) for k in axes))
+        b.check(filled, ValueError, f"zero-size array to reduction operation {name}")
+    summing = name == "add" and is_inexact(dtype)
+    # Along any but the innermost axis NumPy adds one row after another, in the dtype itself.
+    moving = [k for k in order if array.shape[k] != build.const(1)]
+    working = WIDER.get(dtype, dtype) if summing and moving and moving[-1] in axes else dtype
+    accumulate = "sum" if summing else accumulate
+
+    def value(index: Index, counters: Index) -> Expr:
+        full = dict(zip(kept + axes, index + counters, strict=True))
+        place = tuple(full[k] for k in range(array.rank))
+        term = build.cast(build.cast(array.at(place), dtype), working)
+        return (
+            build.select(mask.at(place), term, build.identity(accumulate, working))
+            if mask
+            else term
+        )
+
+    result = arrays.accumulated(
+        b,
+        tuple(array.shape[k] for k in kept),
+        tuple(array.shape[k] for k in axes),
+        accumulate,
+        value,
+        initial=initial and build.cast(initial, working),
+        order=tuple(kept.index(k) for k in order if k in kept),
+        inner=tuple(axes.index(k) for k in order if k in axes),
+    )
+    return arrays.as_array(b, result, dtype)
+
+
+def finished(
+    b: Builder, result: Array, axes: tuple[int, ...], keepdims: Value, out: Value
+) -> Value:
+    if arguments.flag(b, keepdims, "keepdims"):
+        old = iter(range(result.rank))
+        places = range(result.rank + len(axes))
+        result = result.along(tuple(None if k in axes else next(old) for k in places))
+    return arguments.delivered(b, arrays.unwrapped(b, result), out)
+
+
+def reduction(
+    name: str,
+    b: Builder,
+    a: Value,
+    axis: Value = None,
+    dtype: Value = None,
+    out: Value = None,
+    keepdims: Value = None,
+    initial: Value = None,
+    where: Value = None,
+) -> Value:
+    array = arrays.as_array(b, a)
+    axes = arguments.axes(b, axis, array.rank)
+    kind = arguments.dtype_of(dtype) or _default_dtype(name, array.dtype)
+    start = initial and b.let(scalars.assigned(b, scalars.as_scalar(b, initial), kind))
+    mask = where and arrays.broadcast_array(b, arrays.as_array(b, where), array.shape)
+    if mask and (mask.dtype != BOOL or (name.endswith("imum") and initial is None)):
+        raise Refusal("`where` needs a boolean mask, and for min and max `initial`", "give them")
+    return finished(b, reduced(b, name, array, axes, kind, start, mask), axes, keepdims, out)
+
+
+def _untyped(
+    name: str,
+    b: Builder,
+    a: Value,
+    axis: Value = None,
+    out: Value = None,
+    keepdims: Value = None,
+    initial: Value = None,
+    where: Value = None,
+) -> Value:
+    return reduction(name, b, a, axis, None, out, keepdims, initial, where)
+
+
+row(np.sum, method="sum")(functools.partial(reduction, "add"))
+row(np.prod, method="prod")(functools.partial(reduction, "multiply"))
+row(np.min, np.amin, method="min")(functools.partial(_untyped, "minimum"))
+row(np.max, np.amax, method="max")(functools.partial(_untyped, "maximum"))
+row(np.any, method="any")(functools.partial(_untyped, "logical_or"))
+row(np.all, method="all")(functools.partial(_untyped, "logical_and"))
+
+
+@members((np.ufunc,), "reduce")
+def _ufunc_reduce(
+    b: Builder,
+    ufunc: np.ufunc,
+    array: Value,
+    axis: Value = _FIRST_AXIS,
+    dtype: Value = None,
+    out: Value = None,
+    keepdims: Value = None,
+    initial: Value = None,
+    where: Value = None,
+) -> Value:
+    return reduction(supported_name(ufunc), b, array, axis, dtype, out, keepdims, initial, where)
+
+
+def _mean_dtype(array: Array, dtype: Value) -> DType:
+    kind = arguments.dtype_of(dtype) or (array.dtype if is_inexact(array.dtype) else scalars.FLOAT)
+    if not is_inexact(kind):
+        raise Refusal("a mean in an integer dtype is not supported", "divide the sum yourself")
+    return kind
+
+
+def _average(b: Builder, array: Array, axes: tuple[int, ...], dtype: DType, count: Expr) -> Array:
+    wide = WIDER.get(dtype, dtype)
+    total, divisor = reduced(b, "add", array, axes, dtype), b.let(build.cast(count, wide))
+
+    def quotient(index: Index) -> Expr:
+        return build.cast(build.op("divide", [build.cast(total.at(index), wide), divisor]), dtype)
+
+    return arrays.tabulate(b, total.shape, quotient, arrays.memory_order(total))
+
+
+@row(np.mean, method="mean")
+def _mean(
+    b: Builder,
+    a: Value,
+    axis: Value = None,
+    dtype: Value = None,
+    out: Value = None,
+    keepdims: Value = None,
+) -> Value:
+    array = arrays.as_array(b, a)
+    axes = arguments.axes(b, axis, array.rank)
+    count = build.product(array.shape[k] for k in axes)
+    return finished(
+        b, _average(b, array, axes, _mean_dtype(array, dtype), count), axes, keepdims, out
+    )
+
+
+def squared_magnitude(x: Expr) -> Expr:
+    if not is_complex(x.dtype):
+        return build.op("square", [x])
+    halves = (build.op(part, [x], np.finfo(x.dtype).dtype.name) for part in ("real", "imag"))
+    return build.op("add", [build.op("square", [half]) for half in halves])
+
+
+def _spread(
+    root: bool,
+    b: Builder,
+    a: Value,
+    axis: Value = None,
+    dtype: Value = None,
+    out: Value = None,
+    ddof: Value = _FIRST_AXIS,
+    keepdims: Value = None,
+) -> Value:
+    array = arrays.as_array(b, a)
+    axes = arguments.axes(b, axis, array.rank)
+    centred = ufuncs.apply(b, "subtract", array, _mean(b, array, axis, dtype, keepdims=True))
+    squares = arrays.as_array(b, arrays.mapped(b, squared_magnitude, centred))
+    count = build.product(array.shape[k] for k in axes)
+    freedom = build.maximum(build.sub(count, scalars.as_index(b, ddof)), 0)
+    result = _average(b, squares, axes, _mean_dtype(squares, dtype), freedom)
+    result = arrays.as_array(b, ufuncs.apply(b, "sqrt", result)) if root else result
+    return finished(b, result, axes, keepdims, out)
+
+
+row(np.var, method="var")(functools.partial(_spread, False))
+row(np.std, method="std")(functools.partial(_spread, True))
+
+
+def _position_of(
+    name: str,
+    b: Builder,
+    a: Value,
+    axis: Value = None,
+    out: Value = None,
+    *,
+    keepdims: Value = None,
+) -> Value:
+    """The first position of the extreme value, or of a NaN: two reductions that both vectorise."""
+    array = arrays.as_array(b, a)
+    axes = arguments.axes(b, None if axis is None else (axis,), array.rank)
+    best = finished(b, reduced(b, name, array, axes, array.dtype), axes, True, None)
+    best = arrays.broadcast_to(b, best, array.shape)
+
+    def candidate(index: Index) -> Expr:
+        value = array.at(index)
+        position: Expr = build.const(0)
+        for k in axes:
+            position = build.add(build.mul(position, array.shape[k]), index[k])
+        found = build.equal(value, arrays.element(best, index))
+        found = build.any_of(found, Op("isnan", (value,), BOOL)) if is_float(array.dtype) else found
+        return build.select(found, position, build.identity("minimum", INDEX))
+
+    candidates = arrays.tabulate(b, array.shape, candidate, arrays.memory_order(array))
+    return finished(b, reduced(b, "minimum", candidates, axes, INDEX), axes, keepdims, out)
+
+
+row(np.argmin, method="argmin")(functools.partial(_position_of, "minimum"))
+row(np.argmax, method="argmax")(functools.partial(_position_of, "maximum"))
+
+
+@row(np.count_nonzero)
+def _count_nonzero(b: Builder, a: Value, axis: Value = None, *, keepdims: Value = None) -> Value:
+    flags = arrays.mapped(b, scalars.is_true, arrays.as_operand(b, a))
+    count = reduction("add", b, flags, axis, keepdims=keepdims)
+    python = type(np.count_nonzero([1])) is int and axis is None and isinstance(count, Scalar)
+    return integer(count.expr) if python else count
+
+
+def _running(
+    name: str, b: Builder, a: Value, axis: Value = None, dtype: Value = None, out: Value = None
+) -> Value:
+    array = flat(b, a) if axis is None else arrays.as_array(b, a)
+    kind = arguments.dtype_of(dtype) or _default_dtype(name, array.dtype)
+    operation = ufuncs.operation_name(name, kind)
+    if operation not in build.ACCUMULATIONS or (is_complex(kind) and name.endswith("imum")):
+        raise Refusal(f"a scan of {kind} by np.{name} is not supported", "write it as a loop")
+    at = arguments.axis(b, axis or _FIRST_AXIS, array.rank)
+    return arguments.delivered(b, arrays.scan(b, array, at, operation, kind), out)
+
+
+row(np.cumsum, method="cumsum")(functools.partial(_running, "add"))
+row(np.cumprod, method="cumprod")(functools.partial(_running, "multiply"))
+
+
+@members((np.ufunc,), "accumulate")
+def _ufunc_accumulate(
+    b: Builder,
+    ufunc: np.ufunc,
+    array: Value,
+    axis: Value = _FIRST_AXIS,
+    dtype: Value = None,
+    out: Value = None,
+) -> Value:
+    return _running(supported_name(ufunc), b, array, axis, dtype, out)

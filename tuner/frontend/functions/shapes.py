@@ -1,0 +1,293 @@
+"""Shapes and views, and the functions that move elements without computing."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from tuner.frontend import arrays, containers, indexing, ufuncs
+from tuner.frontend.builder import Builder
+from tuner.frontend.functions import arguments
+from tuner.frontend.functions.table import NUMERIC, members, row
+from tuner.frontend.values import Array, Index, Raises, Refusal, Scalar, Value, integer
+from tuner.transforms import build
+from tuner.transforms.expr import BOOL, INDEX, ITEMSIZE, ONE, ZERO, Buffer, Const, Expr, Op
+from tuner.transforms.ir import Alias
+
+
+@row(np.shape)
+@members(NUMERIC, "shape", is_attribute=True)
+def _shape(b: Builder, a: Value) -> Value:
+    return tuple(map(integer, arrays.shape_of(arrays.as_operand(b, a))))
+
+
+@row(np.ndim)
+@members(NUMERIC, "ndim", is_attribute=True)
+def _ndim(b: Builder, a: Value) -> Scalar:
+    return integer(len(_shape(b, a)))
+
+
+@row(np.size)
+@members(NUMERIC, "size", is_attribute=True)
+def _size(b: Builder, a: Value, axis: Value = None) -> Scalar:
+    shape = arrays.shape_of(arrays.as_operand(b, a))
+    return integer(build.product(shape[k] for k in arguments.axes(b, axis, len(shape))))
+
+
+@members(NUMERIC, "dtype", is_attribute=True)
+def _dtype(b: Builder, a: Value) -> Value:
+    return np.dtype(a.dtype)
+
+
+@members(NUMERIC, "itemsize", is_attribute=True)
+def _itemsize(b: Builder, a: Value) -> Scalar:
+    return integer(ITEMSIZE[a.dtype])
+
+
+@row(np.transpose)
+@members(NUMERIC, "T", is_attribute=True)
+def transpose(b: Builder, a: Value, axes: Value = None) -> Value:
+    array = arrays.as_array(b, a)
+    order = tuple(range(array.rank))[::-1] if axes is None else arguments.axes(b, axes, array.rank)
+    if len(order) != array.rank:
+        raise Raises(ValueError, "axes don't match array")
+    return a if isinstance(a, Scalar) and not a.python else array.along(order)
+
+
+@row(method="transpose")
+def _transpose_method(b: Builder, a: Value, *axes: Value) -> Value:
+    return transpose(b, a, axes[0] if len(axes) == 1 else axes or None)
+
+
+@row(np.swapaxes, method="swapaxes")
+def _swapaxes(b: Builder, a: Value, axis1: Value, axis2: Value) -> Array:
+    array = arrays.as_array(b, a)
+    x, y = (arguments.axis(b, axis, array.rank) for axis in (axis1, axis2))
+    return array.along(tuple({x: y, y: x}.get(k, k) for k in range(array.rank)))
+
+
+@row(np.expand_dims)
+def _expand_dims(b: Builder, a: Value, axis: Value) -> Array:
+    array = arrays.as_array(b, a)
+    rank = array.rank + len(arguments.one_or_many(b, axis))
+    new, old = arguments.axes(b, axis, rank), iter(range(array.rank))
+    return array.along(tuple(None if k in new else next(old) for k in range(rank)))
+
+
+@row(np.broadcast_to)
+def _broadcast_to(b: Builder, array: Value, shape: Value) -> Array:
+    view = arrays.broadcast_array(b, arrays.as_array(b, array), arguments.shape(b, shape))
+    return replace(view, writeable=False)
+
+
+@row(np.flip)
+def _flip(b: Builder, m: Value, axis: Value = None) -> Array:
+    view = arrays.as_array(b, m)
+    for k in arguments.axes(b, axis, view.rank):
+        view = indexing.window(view, k, build.sub(view.shape[k], 1), view.shape[k], Const(-1))
+    return view
+
+
+# Reshaping
+
+
+def _is_zero(b: Builder, gap: Expr, what: str) -> bool:
+    gap = build.expanded(gap)
+    return b.same(gap, 0) or b.decide(build.equal(gap, 0), what)
+
+
+def _long_axes(b: Builder, shape: Index) -> list[int]:
+    return [k for k, extent in enumerate(shape) if not b.same(extent, 1)]
+
+
+def _joins(b: Builder, array: Array, axes: list[int]) -> bool:
+    """Whether these axes step through memory like one."""
+    strides, what = array.strides, "whether a reshape copies"
+    return all(
+        _is_zero(b, build.sub(strides[outer], build.mul(strides[inner], array.shape[inner])), what)
+        for outer, inner in zip(axes, axes[1:], strict=False)
+    )
+
+
+def is_packed(b: Builder, array: Array) -> bool:
+    axes = _long_axes(b, array.shape)
+    unit = not axes or _is_zero(b, build.sub(array.strides[axes[-1]], 1), "an array's layout")
+    return unit and _joins(b, array, axes)
+
+
+def _groups(b: Builder, old: Index, new: Index) -> list[tuple[list[int], list[int]]]:
+    """Runs of old and of new axes that hold the same number of elements."""
+    left, right = _long_axes(b, old), _long_axes(b, new)
+    groups: list[tuple[list[int], list[int]]] = []
+    while left and right:
+        cuts = ((i, j) for i in range(1, len(left) + 1) for j in range(1, len(right) + 1))
+        whole = len(left), len(right)
+        i, j = next(
+            (i, j)
+            for i, j in cuts
+            if (i, j) == whole
+            or (
+                i < whole[0]
+                and j < whole[1]
+                and _as_many(b, [old[k] for k in left[:i]], [new[k] for k in right[:j]])
+            )
+        )
+        groups.append((left[:i], right[:j]))
+        left, right = left[i:], right[j:]
+    return groups
+
+
+def _as_many(b: Builder, x: list[Expr], y: list[Expr]) -> bool:
+    return b.same(build.expanded(build.sub(build.product(x), build.product(y))), 0)
+
+
+def reshaped(b: Builder, array: Array, shape: Index) -> Array:
+    """A view where NumPy gives one, else a copy. The sizes are known to agree."""
+    groups = _groups(b, array.shape, shape)
+    if all(len(old) == len(new) == 1 for old, new in groups):
+        sources = {new[0]: old[0] for old, new in groups}
+        return replace(array.along(tuple(map(sources.get, range(len(shape))))), shape=shape)
+    if not all(_joins(b, array, old) for old, _ in groups):
+        return reshaped(b, arrays.copy(b, array, order=tuple(range(array.rank))), shape)
+    if not all(array.moves[k] for old, _ in groups for k in old):
+        raise Refusal("a broadcast view is reshaped", "copy it first")
+    strides: list[Expr] = [ZERO] * len(shape)
+    places: dict[int, int] = {}
+    ranks = arrays.memory_order(array)
+    for old, new in groups:
+        for position, k in enumerate(new):
+            inner = build.product(shape[later] for later in new[position + 1 :])
+            strides[k], places[k] = build.mul(array.strides[old[-1]], inner), ranks.index(old[-1])
+    ranked = iter(sorted(places, key=lambda k: (places[k], k)))
+    order = tuple(next(ranked) if k in places else k for k in range(len(shape)))
+    buffer = Buffer(b.name("reshaped"), array.dtype, tuple(shape[k] for k in order))
+    pairs = zip(order, build.strides_of(buffer), strict=True)
+    if not all(k not in places or _as_many(b, [strides[k]], [packed]) for k, packed in pairs):
+        buffer = replace(buffer, strides=tuple(strides[k] for k in order))
+    b.emit(Alias(buffer, array.address))
+    return replace(Array.whole(buffer, order), writeable=array.writeable)
+
+
+def _remaining(size: Index, known: list[Expr]) -> Expr:
+    """The size divided by the known extents, cancelling where it can."""
+    above, below = list(size), []
+    for extent in known:
+        above.remove(extent) if extent in above else below.append(extent)
+    return build.floordiv(build.product(above), build.product(below))
+
+
+@row(np.reshape)
+def _reshape(b: Builder, a: Value, shape: Value) -> Array:
+    array, wanted = arrays.as_array(b, a), list(arguments.integers(b, shape))
+    unknown = [k for k, e in enumerate(wanted) if not b.at_most(0, e) and b.at_most(e, -1)]
+    known = [extent for k, extent in enumerate(wanted) if k not in unknown[:1]]
+    b.abandon_unless(build.all_of(*(build.less_equal(0, e) for e in known)), "a negative extent")
+    mismatch = "cannot reshape the array into that shape"
+    if unknown:
+        b.check(build.less(0, build.product(known)), ValueError, mismatch)
+        wanted[unknown[0]] = _remaining(array.shape, known)
+    if not _as_many(b, list(array.shape), wanted):
+        b.check(build.equal(array.size, build.product(wanted)), ValueError, mismatch)
+    if b.assumed.example(array.size) == 0 and b.decide(build.equal(array.size, 0), "emptiness"):
+        return arrays.empty(b, tuple(wanted), array.dtype)
+    return reshaped(b, array, tuple(wanted))
+
+
+@row(method="reshape")
+def _reshape_method(b: Builder, a: Value, first: Value, *rest: Value) -> Array:
+    return _reshape(b, a, (first, *rest) if rest else first)
+
+
+@row(method="flatten")
+def _flatten(b: Builder, a: Value) -> Array:
+    array = arrays.as_array(b, a)
+    return reshaped(b, arrays.copy(b, array, order=tuple(range(array.rank))), (array.size,))
+
+
+@row(np.ravel, method="ravel")
+def ravel(b: Builder, a: Value) -> Array:
+    array = arrays.as_array(b, a)
+    return reshaped(b, array, (array.size,)) if is_packed(b, array) else _flatten(b, array)
+
+
+def flat(b: Builder, a: Value) -> Array:
+    """One axis, for reading only: it need not be a copy where NumPy's is."""
+    array = arrays.as_array(b, a)
+    return array if array.rank == 1 else ravel(b, array)
+
+
+# Shifts and differences
+
+
+@row(np.roll)
+def _roll(b: Builder, a: Value, shift: Value, axis: Value = None) -> Array:
+    array = arrays.as_array(b, a)
+    if axis is None:
+        return reshaped(b, _roll(b, flat(b, array), shift, integer(0)), array.shape)
+    shifts = arguments.integers(b, shift)
+    axes = [arguments.axis(b, item, array.rank) for item in arguments.one_or_many(b, axis)]
+    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        raise Raises(ValueError, "'shift' and 'axis' should be scalars or 1D sequences")
+    totals: dict[int, Expr] = {}
+    for k in range(max(len(shifts), len(axes))):
+        at = axes[k % len(axes)]
+        totals[at] = build.add(totals.get(at, ZERO), shifts[k % len(shifts)])
+    for at, total in totals.items():
+        extent = array.shape[at]
+        if not (b.at_most(total, extent) and b.at_most(build.sub(0, extent), total)):
+            totals[at] = b.let(build.mod(total, extent))
+
+    def source(k: int, position: Expr) -> Expr:
+        moved = build.sub(position, totals.get(k, ZERO))
+        return position if moved == position else Op("wrap", (moved, array.shape[k]), INDEX)
+
+    order = arrays.memory_order(array)
+    return arrays.tabulate(
+        b, array.shape, lambda i: array.at(tuple(map(source, range(len(i)), i))), order
+    )
+
+
+@row(np.diff)
+def _diff(b: Builder, a: Value, n: Value = None, axis: Value = None) -> Value:
+    array = arrays.as_array(b, a)
+    times = 1 if n is None else arguments.constant(b, n, "the order of np.diff")
+    if times < 0 or (times and not array.rank):
+        raise Raises(ValueError, "diff needs a non-negative order and at least one dimension")
+    for _ in range(times):
+        at = arguments.axis(b, axis or integer(-1), array.rank)
+        length = b.maximum(build.sub(array.shape[at], 1), ZERO)
+        later, earlier = (indexing.window(array, at, start, length) for start in (ONE, ZERO))
+        name = "not_equal" if array.dtype == BOOL else "subtract"
+        array = arrays.as_array(b, ufuncs.apply(b, name, later, earlier))
+    return array
+
+
+# Joining
+
+
+@row(np.concatenate)
+def concatenate(b: Builder, pieces: Value, /, axis: Value = integer(0)) -> Array:  # noqa: B008
+    convert = flat if axis is None else arrays.as_array
+    parts = [convert(b, piece) for piece in containers.items(b, pieces)]
+    if len({part.rank for part in parts}) != 1 or not parts[0].rank:
+        raise Raises(ValueError, "the arrays must have the same number of dimensions, at least 1")
+    at, shape = arguments.axis(b, axis or integer(0), parts[0].rank), list(parts[0].shape)
+    for part in parts[1:]:
+        for k in (k for k in range(part.rank) if k != at):
+            arrays.require_same(b, shape[k], part.shape[k], "the arrays' dimensions must match")
+    shape[at] = build.add(*(part.shape[at] for part in parts))
+    dtype = np.result_type(*(part.dtype for part in parts)).name
+    out = arrays.empty(b, tuple(shape), dtype, arrays.common_order(len(shape), parts))
+    start: Expr = ZERO
+    for part in parts:
+        arrays.assign(b, replace(indexing.window(out, at, start, ZERO), shape=part.shape), part)
+        start = build.add(start, part.shape[at])
+    return out
+
+
+@row(np.stack)
+def _stack(b: Builder, pieces: Value, /, axis: Value = integer(0)) -> Array:  # noqa: B008
+    expand = functools.partial(_expand_dims, b, axis=axis)
+    return concatenate(b, tuple(map(expand, containers.items(b, pieces))), axis)

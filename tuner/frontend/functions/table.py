@@ -1,0 +1,70 @@
+"""One row for each library function, method and attribute that can be compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tuner.frontend.values import Array, Scalar, Value
+from tuner.runtime.identity import library_name
+
+Implementation = TypeVar("Implementation", bound=Callable[..., Value])
+
+NUMERIC = (Array, Scalar)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """`implementation` takes the builder and then the call's arguments, as front-end values.
+
+    One that is `in_subset` is instead plain NumPy code, inlined like a helper of the user's.
+    """
+
+    name: str
+    implementation: Callable[..., Value]
+    in_subset: bool = False
+    is_attribute: bool = False
+
+
+ROWS: dict[str, Row] = {}
+"""By `library_name`."""
+MEMBERS: dict[tuple[type, str], Row] = {}
+"""By the class of the front-end value and the name."""
+
+
+def row(
+    *functions: object, method: str | None = None, in_subset: bool = False
+) -> Callable[[Implementation], Implementation]:
+    """Registers the implementation of library functions, and of an array method like them."""
+
+    def register(implementation: Implementation) -> Implementation:
+        for function in functions:
+            name = library_name(function)
+            assert name, function
+            shown = name.removeprefix("builtins:").replace(":", ".")
+            ROWS[name] = Row(shown, implementation, in_subset)
+        for owner in NUMERIC if method else ():
+            MEMBERS[owner, str(method)] = Row(f".{method}", implementation, in_subset)
+        return implementation
+
+    return register
+
+
+def members(
+    owners: tuple[type, ...], name: str, is_attribute: bool = False
+) -> Callable[[Implementation], Implementation]:
+    """Registers a method or an attribute. Its owner is the first argument."""
+
+    def register(implementation: Implementation) -> Implementation:
+        for owner in owners:
+            MEMBERS[owner, name] = Row(f".{name}", implementation, is_attribute=is_attribute)
+        return implementation
+
+    return register
+
+
+def member(owner: Value, name: str) -> Row | None:
+    if isinstance(owner, Scalar) and owner.python and name not in ("real", "imag", "conjugate"):
+        return None
+    return MEMBERS.get((type(owner), name))

@@ -1,0 +1,236 @@
+"""Brings the caller's values into the front end, noting each as something to guard."""
+
+from __future__ import annotations
+
+import builtins
+import inspect
+from collections.abc import Callable
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from tuner.frontend import source
+from tuner.frontend.builder import Builder
+from tuner.frontend.values import (
+    Array,
+    Bound,
+    Dict,
+    Foreign,
+    Function,
+    List,
+    Opaque,
+    Raises,
+    Refusal,
+    Scalar,
+    Slice,
+    Value,
+    number,
+)
+from tuner.runtime.identity import identify, library_name
+from tuner.runtime.interface import How, Read
+from tuner.runtime.wrapper import Wrapper
+from tuner.transforms import build
+from tuner.transforms.expr import ITEMSIZE, ONE, POINTER, Buffer, Expr, Op, Var
+
+LONGEST_CONTAINER = 256
+_SMALL = 16
+"""Integers up to this size that are not arguments are mostly ranks, radii and counts: constants."""
+_PYTHON_SCALARS = {int: "int64", float: "float64", complex: "complex128"}
+
+
+def literal(value: object) -> Value:
+    """A value that needs no guard: a constant of the source, or an attribute of a library."""
+    if type(value) in (bool, int, float, complex):
+        return number(value)  # type: ignore[arg-type]
+    if isinstance(value, np.generic) and value.dtype.name in ITEMSIZE:
+        return Scalar(build.const(value.item(), value.dtype.name))
+    if isinstance(value, tuple):
+        return tuple(map(literal, value))
+    return value
+
+
+class Inputs:
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self.reads: list[Read] = []
+        self.values: list[Any] = []
+        """The arrays and scalars that the compiled code takes."""
+        self.words: list[Var] = []
+        self.arrays: dict[int, Array] = {}
+        """By position in `values`."""
+        self.samples: dict[str, np.ndarray[Any, Any]] = {}
+        self._seen: dict[tuple[int, str, str | int], Value] = {}
+        self._arguments: set[int] = set()
+
+    def read(self, parent: int, how: How, key: str | int, value: object, hint: str) -> Value:
+        if (parent, how, key) not in self._seen:
+            if how == "argument" or parent in self._arguments:
+                self._arguments.add(len(self.reads))
+
+            def expect(*expected: object) -> int:
+                self.reads.append(Read(parent, how, key, expected))
+                return len(self.reads) - 1
+
+            self._seen[parent, how, key] = self._convert(value, hint, expect)
+        return self._seen[parent, how, key]
+
+    def _convert(self, value: Any, hint: str, expect: Callable[..., int]) -> Value:
+        kind = type(value)
+        small = kind is int and abs(value) <= _SMALL and len(self.reads) not in self._arguments
+        if value is None or kind in (bool, str) or (small and self._builder.speculate):
+            expect("constant", value)
+            return literal(value)
+        if kind is np.ndarray and is_plain(value):
+            expect("array", value.dtype.name, value.ndim)
+            return self._array(value, hint)
+        if kind in _PYTHON_SCALARS and (kind is not int or -(1 << 63) <= value < 1 << 63):
+            return self._scalar(value, _PYTHON_SCALARS[kind], hint, expect)
+        if isinstance(value, np.generic) and value.dtype.name in ITEMSIZE:
+            return self._scalar(value, value.dtype.name, hint, expect)
+        if kind in (tuple, list) and len(value) <= LONGEST_CONTAINER:
+            at = expect("sequence", kind.__name__, len(value))
+            items = [self.read(at, "item", k, item, f"{hint}{k}") for k, item in enumerate(value)]
+            return tuple(items) if kind is tuple else List(items)
+        if kind is dict and len(value) <= LONGEST_CONTAINER and set(map(type, value)) <= {str, int}:
+            at = expect("dict", tuple(value))
+            return Dict({k: self.read(at, "item", k, v, f"{hint}_{k}") for k, v in value.items()})
+        return self._object(value, hint, expect("identity", identify(value)))
+
+    def _object(self, value: Any, hint: str, at: int) -> Value:
+        def part(name: str) -> Value:
+            return self.read(at, "attribute", name, getattr(value, name), hint)
+
+        if library_name(value):
+            return value
+        if isinstance(value, FunctionType):
+            return Foreign(value, at)
+        if isinstance(value, Wrapper):
+            return part("__wrapped__")
+        if isinstance(value, MethodType):
+            return Bound(part("__func__"), part("__self__"))
+        if isinstance(value, slice):
+            return Slice(part("start"), part("stop"), part("step"))
+        if isinstance(value, np.ndarray):
+            subclass = type(value) is not np.ndarray
+            kind = f"type {type(value).__name__}" if subclass else f"dtype {value.dtype}"
+            return Opaque(f"an array of {kind}" if value.flags.aligned else "an unaligned array")
+        if type(value) in (int, list, tuple, dict):
+            return Opaque(f"a very large {type(value).__name__}")
+        return Foreign(value, at)
+
+    def _word(self, hint: str, example: object, dtype: str = "int64") -> Var:
+        word = Var(self._builder.name(hint), dtype)
+        self.words.append(word)
+        if dtype != POINTER:
+            self._builder.assumed.examples[word] = example
+        return word
+
+    def _scalar(self, value: Any, dtype: str, hint: str, expect: Callable[..., int]) -> Scalar:
+        python = not isinstance(value, np.generic)
+        if dtype.startswith("complex"):
+            at = expect("identity", identify(value))
+            halves = (
+                self.read(at, "attribute", k, getattr(value, k), hint) for k in ("real", "imag")
+            )
+            return Scalar(Op("complex", tuple(half.expr for half in halves), dtype), python)
+        expect("scalar", dtype, python)
+        self.values.append(value)
+        return Scalar(self._word(hint, value if python else value.item(), dtype), python)
+
+    def _array(self, data: np.ndarray[Any, Any], hint: str) -> Array:
+        assumed = self._builder.assumed
+        name = self._word(hint, None, POINTER).name
+        steps = [stride // data.itemsize for stride in data.strides]
+        extents = [self._word(f"{name}_n{k}", extent) for k, extent in enumerate(data.shape)]
+        strides = [self._word(f"{name}_s{k}", step) for k, step in enumerate(steps)]
+        assumed.extents.update(extents)
+        order = _memory_order(data.shape, steps)
+        # An extent of 1 broadcasts, so the code is specialised for it.
+        shape = tuple(ONE if assumed.unify(extents[k], ONE) else extents[k] for k in order)
+        buffer = Buffer(name, data.dtype.name, shape)
+        moving = [
+            (strides[axis], packed)
+            for axis, packed in zip(order, build.strides_of(buffer), strict=True)
+            if data.shape[axis] != 1
+        ]
+        if all(assumed.example(build.sub(*pair)) == 0 for pair in moving):
+            for stride, packed in moving:
+                assumed.decide(build.equal(stride, packed))
+        else:
+            known: list[Expr] = [strides[axis] for axis in order]
+            if assumed.unify(known[-1], ONE):
+                known[-1] = ONE
+            buffer = Buffer(name, buffer.dtype, shape, tuple(known))
+        if data.dtype.kind in "iu" and data.dtype != np.uint64:
+            if name not in self._builder.lessons.written:
+                assumed.scannable[name] = data
+        self.samples[name] = data.transpose(order)
+        array = self.arrays[len(self.values)] = Array.whole(buffer, order)
+        self.values.append(data)
+        return array
+
+    def attribute(self, owner: Foreign, name: str) -> Value:
+        """A property comes back as a `Getter`, for the caller to inline."""
+        thing = owner.value
+        found = inspect.getattr_static(thing, name, _MISSING)
+        if found is _MISSING:
+            raise Refusal(f"the attribute `{name}` is missing, or computed by __getattr__")
+        if isinstance(found, property) and not isinstance(thing, type):
+            kind = self.read(owner.read, "class", "", type(thing), name)
+            getter = self.read(kind.read, "attribute", name, found, name)
+            return Getter(self.read(getter.read, "attribute", "fget", found.fget, name), owner)
+        plain = (FunctionType, MemberDescriptorType, staticmethod, classmethod, Wrapper)
+        computed = hasattr(type(found), "__get__") and not isinstance(found, plain)
+        if computed and not isinstance(thing, ModuleType | tuple) and name not in vars(thing):
+            raise Refusal(f"the attribute `{name}` is computed by a descriptor")
+        return self.read(owner.read, "attribute", name, getattr(thing, name), name)
+
+    def function(self, owner: Foreign) -> Function:
+        function = owner.value
+        assert isinstance(function, FunctionType)
+        code = function.__code__
+
+        def outer(name: str) -> Value:
+            try:
+                if name in code.co_freevars:
+                    place = code.co_freevars.index(name)
+                    contents = (function.__closure__ or ())[place].cell_contents
+                    return self.read(owner.read, "cell", place, contents, name)
+                scope = function.__globals__ if name in function.__globals__ else vars(builtins)
+                return self.read(owner.read, "global", name, scope[name], name)
+            except (KeyError, ValueError):
+                raise Refusal(f"`{name}` is not defined", "define it before the call") from None
+
+        def default(name: str) -> Value:
+            place = code.co_varnames.index(name) - code.co_argcount
+            field = "__defaults__" if place < 0 else "__kwdefaults__"
+            given = self.read(owner.read, "attribute", field, getattr(function, field), name)
+            try:
+                return given[place] if place < 0 else given.items[name]
+            except (TypeError, AttributeError, LookupError):
+                raise Raises(TypeError, f"missing required argument: '{name}'") from None
+
+        node, lines = source.definition(function)
+        return Function(node, code.co_filename, outer, default, lines)
+
+
+class Getter(Bound):
+    """A property of an object, to be called at once."""
+
+
+_MISSING = object()
+
+
+def is_plain(data: np.ndarray[Any, Any]) -> bool:
+    whole_steps = all(stride % max(data.itemsize, 1) == 0 for stride in data.strides)
+    return (
+        data.dtype.name in ITEMSIZE and data.dtype.isnative and data.flags.aligned and whole_steps
+    )
+
+
+def _memory_order(shape: tuple[int, ...], strides: list[int]) -> tuple[int, ...]:
+    """The axes from the largest stride to the smallest. Those that do not move keep their place."""
+    moving = [axis for axis, extent in enumerate(shape) if extent > 1 and strides[axis]]
+    ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
+    return tuple(next(ranked) if axis in moving else axis for axis in range(len(shape)))

@@ -1,0 +1,219 @@
+"""Python's operators and truth test, on any value."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import replace
+
+import numpy as np
+
+from tuner.frontend import arrays, containers, indexing, lists, scalars, ufuncs
+from tuner.frontend.builder import Builder
+from tuner.frontend.functions import table
+from tuner.frontend.values import (
+    Array,
+    Dict,
+    Foreign,
+    Function,
+    GrownList,
+    List,
+    Maybe,
+    Opaque,
+    Range,
+    Refusal,
+    Scalar,
+    Value,
+    describe,
+)
+from tuner.runtime.identity import library_name
+from tuner.transforms import build
+from tuner.transforms.expr import BOOL, FALSE, TRUE, ZERO, Const, Expr
+
+NAMES: dict[type[ast.AST], str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "power",
+    ast.LShift: "left_shift",
+    ast.RShift: "right_shift",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.MatMult: "matmul",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.Invert: "invert",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+}
+_SEQUENCES = (tuple, List, GrownList)
+
+
+def boolean(condition: Expr) -> Scalar:
+    return Scalar(condition, python=True)
+
+
+def present(b: Builder, value: Value) -> Value:
+    """A value that may be None, where None would raise."""
+    if not isinstance(value, Maybe):
+        return value
+    b.abandon_unless(value.present, "a value is None where it is used")
+    return value.value
+
+
+def truth(b: Builder, value: Value) -> Expr:
+    match value:
+        case Scalar():
+            return b.let(scalars.is_true(value.expr))
+        case Array():
+            b.check(build.equal(value.size, 1), ValueError, "the truth of an array is ambiguous")
+            return scalars.is_true(b.let(value.at((ZERO,) * value.rank)))
+        case Maybe(value=Scalar()):
+            return build.all_of(value.present, truth(b, value.value))
+        case tuple() | List() | GrownList() | Dict() | Range() | str():
+            return build.less(0, containers.stream(b, value).length)
+        case None:
+            return FALSE
+        case Function():
+            return TRUE
+    raise Refusal(f"the truth of {describe(value)} is not known", "compare it with something")
+
+
+def binary(b: Builder, name: str, x: Value, y: Value, site: object = None) -> Value:
+    x, y = present(b, x), present(b, y)
+    if name == "matmul":
+        return table.ROWS["numpy:matmul"].implementation(b, x, y)
+    if isinstance(x, _SEQUENCES) or isinstance(y, _SEQUENCES):
+        repeats = name == "multiply" and not isinstance(x, Array) and not isinstance(y, Array)
+        if repeats or not any(_is_numpy(value) for value in (x, y)):
+            return _on_sequences(b, name, x, y, site)
+    return ufuncs.operator(b, name, x, y)
+
+
+def _is_numpy(value: Value) -> bool:
+    return isinstance(value, Array) or (isinstance(value, Scalar) and not value.python)
+
+
+def _on_sequences(b: Builder, name: str, x: Value, y: Value, site: object) -> Value:
+    if name == "multiply" and isinstance(x, Scalar):
+        x, y = y, x
+    if name == "add" and type(x) is type(y):
+        joined = containers.items(b, x) + containers.items(b, y)
+    elif name == "multiply" and isinstance(y, Scalar):
+        count, unit = scalars.as_index(b, y), containers.items(b, x)
+        numbers = isinstance(x, List) and len(unit) == 1 and isinstance(unit[0], Scalar)
+        if numbers and not (isinstance(count, Const) and count.value in range(17)):
+            return lists.filled(b, unit[0], b.maximum(count, ZERO), site)
+        repeats = b.constant(count, "the number of repeats")
+        if repeats * len(unit) > containers.LONGEST_UNROLLED:
+            raise Refusal("a long list is made by repetition", "use an array")
+        joined = unit * repeats
+    else:
+        raise Refusal(f"cannot {name} {describe(x)} and {describe(y)}", "use arrays")
+    return tuple(joined) if isinstance(x, tuple) else lists.new_list(b, joined, site)
+
+
+def in_place(b: Builder, name: str, target: Value, value: Value, site: object = None) -> Value:
+    """`target op= value`. Gives what the name is bound to afterwards."""
+    target, value = present(b, target), present(b, value)
+    if isinstance(target, List | GrownList):
+        if name != "add" or _is_numpy(value):
+            raise Refusal("a list is changed in place by an operator", "use append")
+        for item in containers.items(b, value):
+            containers.append(b, target, item)
+        return target
+    if not isinstance(target, Array):
+        return binary(b, name, target, value, site)
+    if name == "matmul":
+        raise Refusal("`@=` is not supported", "write `a[...] = a @ b`")
+    return ufuncs.apply(b, name, target, value, out=target)
+
+
+def in_place_item(
+    b: Builder, name: str, owner: Value, key: Value, item: Value, value: Value
+) -> None:
+    """`owner[key] op= value`, where `item` is `owner[key]`."""
+    if isinstance(owner, Array) and isinstance(item, Array):
+        if item.buffer == owner.buffer:
+            in_place(b, name, replace(item, writeable=owner.writeable), value)
+            return
+        if isinstance(value, Scalar) and (masked := indexing.masked_view(b, owner, key)):
+            ufuncs.apply(b, name, masked[0], value, out=masked[0], where=masked[1])
+            return
+        operand = arrays.broadcast_to(b, arrays.as_operand(b, value), item.shape)
+        ufuncs.signature(name, [item, operand], out=item.dtype)
+        result = binary(b, name, item, operand)
+    else:
+        result = in_place(b, name, item, value)
+    if result is not item or not isinstance(owner, List | Dict):
+        containers.set_item(b, owner, key, result)
+
+
+def compare(b: Builder, how: ast.cmpop, x: Value, y: Value) -> Value:
+    match how:
+        case ast.Is() | ast.IsNot():
+            verdict = _identical(x, y)
+        case ast.In() | ast.NotIn():
+            verdict = _contains(b, y, x)
+        case ast.Eq() | ast.NotEq() if not _are_numeric(x, y):
+            verdict = _equal(b, x, y)
+        case _:
+            return binary(b, NAMES[type(how)], x, y)
+    negated = isinstance(how, ast.IsNot | ast.NotIn | ast.NotEq)
+    return boolean(build.negate(verdict) if negated else verdict)
+
+
+def _are_numeric(x: Value, y: Value) -> bool:
+    return _is_numpy(x) or _is_numpy(y) or (isinstance(x, Scalar) and isinstance(y, Scalar))
+
+
+def _identical(x: Value, y: Value) -> Expr:
+    for one, other in ((x, y), (y, x)):
+        if other is None:
+            absent = build.negate(one.present) if isinstance(one, Maybe) else FALSE
+            return TRUE if one is None else absent
+        if isinstance(other, Scalar) and other.python and other.expr in (TRUE, FALSE):
+            if not isinstance(one, Maybe):
+                is_bool = isinstance(one, Scalar) and one.python and one.dtype == BOOL
+                return build.equal(one.expr, other.expr) if is_bool else FALSE
+    if (library_name(x) or x is Ellipsis) and (library_name(y) or y is Ellipsis):
+        return build.const(x is y, BOOL)
+    raise Refusal("`is` compares two objects", "compare with None, or use ==")
+
+
+def _equal(b: Builder, x: Value, y: Value) -> Expr:
+    if x is None or y is None:
+        return _identical(x, y)
+    x, y = present(b, x), present(b, y)
+    if _are_numeric(x, y):
+        return truth(b, binary(b, "equal", x, y))
+    if isinstance(x, tuple | List) and type(x) is type(y):
+        left, right = containers.items(b, x), containers.items(b, y)
+        if any(isinstance(item, Array) for item in left + right):
+            raise Refusal("sequences of arrays are compared", "use np.array_equal")
+        pairs = zip(left, right, strict=False)
+        return build.all_of(*(_equal(b, *p) for p in pairs)) if len(left) == len(right) else FALSE
+    for value in (x, y):
+        if not (isinstance(value, str | Scalar | tuple | np.dtype) or library_name(value)):
+            raise Refusal(f"{describe(value)} is compared", "compare numbers, strings or tuples")
+    return build.const(bool(x == y), BOOL)
+
+
+def _contains(b: Builder, owner: Value, item: Value) -> Expr:
+    if isinstance(owner, str) and isinstance(item, str):
+        return build.const(item in owner, BOOL)
+    if isinstance(owner, Array | GrownList | Range) and isinstance(item, Scalar):
+        view = lists.view(b, owner) if isinstance(owner, GrownList) else arrays.as_array(b, owner)
+        hits = arrays.as_array(b, ufuncs.apply(b, "equal", view, item))
+        found = arrays.accumulated(b, (), hits.shape, "logical_or", lambda _, k: hits.at(k))
+        return b.let(found.at(()))
+    if isinstance(owner, Foreign | Opaque | Array | str):
+        raise Refusal(f"`in` searches {describe(owner)}", "search a tuple, a list or a dict")
+    return build.any_of(*(_equal(b, item, other) for other in containers.items(b, owner)))

@@ -1,0 +1,324 @@
+"""Conversions between scalar types, and arithmetic between Python's own numbers."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tuner.frontend.builder import Builder
+from tuner.frontend.values import Array, Raises, Refusal, Scalar, Value, describe, number
+from tuner.transforms import build
+from tuner.transforms.expr import (
+    BOOL,
+    INDEX,
+    Const,
+    DType,
+    Expr,
+    Op,
+    Var,
+    integer_range,
+    is_complex,
+    is_float,
+    is_integer,
+)
+
+FLOAT = "float64"
+_SAFE_INTEGER = 1 << 59
+_LARGEST_UNROLLED_POWER = 4
+"""Higher powers by repeated multiplication would not stay within 4 ulp."""
+
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "power": operator.pow,
+    "left_shift": operator.lshift,
+    "right_shift": operator.rshift,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "negative": operator.neg,
+    "positive": operator.pos,
+    "invert": lambda a: ~int(a),
+    "absolute": abs,
+    **build.COMPARISONS,
+}
+
+
+def promotion_type(dtype: DType, python: bool) -> Any:
+    """What `np.result_type` should be given for such a scalar."""
+    return np.dtype(dtype).type(0).item() if python else np.dtype(dtype)
+
+
+def joined(a: tuple[DType, bool], b: tuple[DType, bool]) -> tuple[DType, bool]:
+    """The type of a variable that has either type, depending on the path."""
+    return np.result_type(promotion_type(*a), promotion_type(*b)).name, a[1] and b[1]
+
+
+def as_scalar(b: Builder, value: Value) -> Scalar:
+    if isinstance(value, Array) and not value.rank:
+        return Scalar(b.let(value.at(())))
+    if not isinstance(value, Scalar):
+        raise Refusal(f"a number is needed here, not {describe(value)}")
+    return value
+
+
+def as_index(b: Builder, value: Value) -> Expr:
+    """As `operator.index` would give it."""
+    scalar = as_scalar(b, value)
+    if not is_integer(scalar.dtype) and not (scalar.dtype == BOOL and scalar.python):
+        raise Raises(TypeError, f"a {scalar.dtype} cannot be interpreted as an integer")
+    return widened(b, scalar.expr)
+
+
+def widened(b: Builder, expr: Expr) -> Expr:
+    """An integer as int64, seeing through narrow arithmetic that cannot have wrapped."""
+    source = b.assumed.definitions.get(expr) if isinstance(expr, Var) else None
+    if expr.dtype not in (INDEX, "uint64") and isinstance(source, Op):
+        integers = all(is_integer(arg.dtype) for arg in source.args)
+        if integers and source.name in ("add", "subtract", "cast"):
+            wide = build.op(source.name, [widened(b, arg) for arg in source.args], INDEX)
+            if b.proves(in_range(wide, expr.dtype)):
+                return wide
+    return build.cast(expr, INDEX)
+
+
+def in_range(expr: Expr, dtype: DType) -> Expr:
+    low, high = integer_range(dtype)
+    limits = [build.less_equal(low, expr)] if low > -(1 << 63) else []
+    return build.all_of(*limits, *([build.less_equal(expr, high)] if high < (1 << 63) - 1 else []))
+
+
+def is_true(expr: Expr) -> Expr:
+    if expr.dtype == BOOL:
+        return expr
+    return build.compare("not_equal", expr, build.const(0, expr.dtype))
+
+
+def is_finite(expr: Expr) -> Expr:
+    if isinstance(expr, Const):
+        return build.const(bool(np.isfinite(expr.value)), BOOL)
+    return Op("isfinite", (expr,), BOOL)
+
+
+def operand(b: Builder, scalar: Scalar, dtype: DType) -> Expr:
+    """A scalar as an operand of a ufunc that computes in `dtype`."""
+    if scalar.python and scalar.dtype == INDEX and is_integer(dtype):
+        message = f"Python integer out of bounds for {dtype}"
+        b.check(in_range(scalar.expr, dtype), OverflowError, message, deferrable=True)
+    return converted(b, scalar.expr, dtype)
+
+
+def narrowed(b: Builder, scalar: Scalar, dtype: DType) -> Expr:
+    """A scalar in the type that it shares with others, where Python would keep its own."""
+    if scalar.python and scalar.dtype == INDEX and is_integer(dtype):
+        b.abandon_unless(in_range(scalar.expr, dtype), f"a Python integer does not fit {dtype}")
+    return converted(b, scalar.expr, dtype)
+
+
+def converted(b: Builder, expr: Expr, dtype: DType) -> Expr:
+    """A cast, without the detour through an integer where that came from a rounded float."""
+    if is_float(dtype) and isinstance(expr, Op) and expr.name == "cast" and expr.dtype == INDEX:
+        source = expr.args[0]
+        made = b.assumed.definitions.get(source) if isinstance(source, Var) else None
+        if isinstance(made, Op) and made.name == "whole":
+            return build.cast(source, dtype)
+    return build.cast(expr, dtype)
+
+
+def to_integer(b: Builder, expr: Expr, rounding: str = "trunc") -> Expr:
+    """Python's `int(x)`, `math.floor(x)` and their kin."""
+    if is_complex(expr.dtype):
+        raise Refusal("a complex number is converted to an integer", "take its real part")
+    if expr.dtype == "uint64":
+        fits = build.less(expr, Const(1 << 63, "uint64"))
+        b.check(fits, OverflowError, "the integer does not fit in 64 bits", deferrable=True)
+    if not is_float(expr.dtype):
+        return widened(b, expr)
+    if isinstance(expr, Const) and abs(expr.value) < 1 << 62:
+        return Const(int(getattr(np, rounding)(expr.value)))
+    b.check(
+        Op("equal", (expr, expr), BOOL), ValueError, "cannot convert float NaN to integer", True
+    )
+    small = build.less(build.op("absolute", [expr]), build.const(2.0**63, expr.dtype))
+    b.check(small, OverflowError, "cannot convert the float to a 64-bit integer", True)
+    return build.cast(b.let(Op("whole", (Op(rounding, (expr,), expr.dtype),), expr.dtype)), INDEX)
+
+
+def assigned(b: Builder, scalar: Scalar, dtype: DType) -> Expr:
+    """A scalar as `array[...] = scalar` converts it."""
+    expr = scalar.expr
+    if expr.dtype == dtype or dtype == BOOL:
+        return is_true(expr) if dtype == BOOL else expr
+    if is_complex(expr.dtype) and not is_complex(dtype) and scalar.python:
+        raise Raises(TypeError, "a complex number cannot be converted to a real type")
+    # NumPy scalars reach signed elements by way of Python's int, and unsigned ones by a C cast.
+    if is_integer(dtype) and not is_complex(expr.dtype):
+        if scalar.python or dtype.startswith("int"):
+            return operand(b, Scalar(to_integer(b, expr), python=True), dtype)
+    return converted(b, expr, dtype)
+
+
+def is_natural(b: Builder, expr: Expr, depth: int = 8) -> bool:
+    """Whether a float is never below zero, by its form. It may be NaN."""
+    expr = b.assumed.definitions.get(expr, expr) if isinstance(expr, Var) else expr
+    match expr:
+        case Const(value=float(value) | int(value)):
+            return value >= 0
+        case Op(name="square" | "absolute" | "sqrt" | "exp" | "hypot") if is_float(expr.dtype):
+            return True
+        case Op(name="multiply", args=(x, y)) if x == y and is_float(expr.dtype):
+            return True
+        case Op(name="add" | "multiply" | "cast", args=args) if depth and is_float(expr.dtype):
+            return all(is_natural(b, arg, depth - 1) for arg in args)
+    return False
+
+
+def small_power(b: Builder, base: Expr, exponent: Expr) -> Expr | None:
+    """A float to a small whole power, as multiplications."""
+    if not isinstance(exponent, Const) or exponent.value not in range(-2, 5):
+        return None
+    count = int(exponent.value.real)
+    if (b.math == "exact" and count not in (-1, 0, 1, 2)) or (count == -2 and b.math != "fast"):
+        return None
+    if count < 0:
+        below = base if count == -1 else build.op("square", [base])
+        return build.op("divide", [build.const(1, base.dtype), below])
+    if count < 2:
+        return base if count else build.const(1, base.dtype)
+    return Op({2: "square", 3: "cube", 4: "fourth_power"}[count], (base,), base.dtype)
+
+
+def python_operation(b: Builder, name: str, operands: tuple[Scalar, ...]) -> Scalar:
+    """An operator on bools, ints, floats and complexes, with Python's types and exceptions."""
+    exprs = [scalar.expr for scalar in operands]
+    if all(isinstance(expr, Const) for expr in exprs):
+        return _folded(name, [expr.value for expr in exprs if isinstance(expr, Const)])
+    kinds = {expr.dtype for expr in exprs}
+    dtype = next((kind for kind in ("complex128", FLOAT) if kind in kinds), INDEX)
+    if kinds == {BOOL} and name.startswith("bitwise"):
+        logical = {"bitwise_and": "logical_and", "bitwise_or": "logical_or"}.get(name, "not_equal")
+        return Scalar(b.let(build.op(logical, exprs)), python=True)
+    if name == "power" and dtype == INDEX:
+        natural = build.less_equal(0, build.cast(exprs[1], INDEX))
+        dtype = FLOAT if b.proves(build.negate(natural)) else INDEX
+    if name in ("divide", "floor_divide", "remainder"):
+        b.check(is_true(exprs[1]), ZeroDivisionError, "division by zero", deferrable=True)
+    dtype = FLOAT if name == "divide" and dtype == INDEX else dtype
+    args = [converted(b, expr, dtype) for expr in exprs]
+    if name == "positive":
+        return Scalar(b.let(args[0]), python=True)
+    result = _integer(b, name, args) if dtype == INDEX else _inexact(b, name, args)
+    return Scalar(b.let(result), python=True)
+
+
+def _folded(name: str, values: list[Any]) -> Scalar:
+    if name in ("power", "left_shift") and isinstance(values[1], int) and values[1] > 4096:
+        if isinstance(values[0], int):
+            raise Refusal("the integer does not fit in 64 bits", "write it as a float")
+    try:
+        return number(OPERATORS[name](*values))
+    except (ArithmeticError, TypeError, ValueError) as error:
+        raise Raises(type(error), str(error)) from None
+
+
+def _is_modest(b: Builder, expr: Expr, limit: int = _SAFE_INTEGER) -> bool:
+    return b.at_most(expr, limit) and b.at_most(-limit, expr)
+
+
+def _integer(b: Builder, name: str, args: list[Expr]) -> Expr:
+    if name in ("left_shift", "right_shift"):
+        b.check(build.less_equal(0, args[1]), ValueError, "negative shift count", deferrable=True)
+    if name == "power":
+        b.abandon_unless(build.less_equal(0, args[1]), "an integer has a negative exponent")
+        if (count := build.integer_of(args[1])) is not None and count <= _LARGEST_UNROLLED_POWER:
+            result: Expr = Const(1)
+            for _ in range(count):
+                result = _integer(b, "multiply", [result, args[0]])
+            return result
+    result = index_operation(b, name, args)
+    if _may_overflow(b, name, args, result):
+        floats = [build.cast(arg, FLOAT) for arg in args]
+        if name == "left_shift":
+            name, floats[1] = "multiply", build.op("exp2", [floats[1]])
+        size = build.op("absolute", [build.op(name, floats)])
+        fits = build.less(size, Const(2.0**63, FLOAT))
+        b.check(fits, OverflowError, "a Python integer needs more than 64 bits", deferrable=True)
+    return result
+
+
+def _may_overflow(b: Builder, name: str, args: list[Expr], result: Expr) -> bool:
+    """Counters and other sums with one small term are taken not to: that would need 2**32 steps."""
+    if name in ("add", "subtract"):
+        by_size = sorted(args, key=lambda arg: not isinstance(arg, Const))
+        return not any(_is_modest(b, arg, 1 << 32) for arg in by_size)
+    if name == "multiply":
+        return not (all(_is_modest(b, arg, 1 << 31) for arg in args) or _is_modest(b, result))
+    return name in ("power", "left_shift")
+
+
+def index_operation(b: Builder, name: str, args: list[Expr]) -> Expr:
+    """An operation on int64, in the cheapest form that the operands' ranges allow."""
+    if name == "remainder" and not all(isinstance(arg, Const) for arg in args):
+        value, period = args
+        if b.at_most(build.sub(0, period), value) and b.proves(
+            build.less(value, build.mul(period, 2))
+        ):
+            return Op("wrap", (value, period), INDEX)
+    if name in ("left_shift", "right_shift") and build.integer_of(args[1]) in range(32):
+        factor = 1 << (build.integer_of(args[1]) or 0)
+        return (build.mul if name == "left_shift" else build.floordiv)(args[0], factor)
+    return build.op(name, args)
+
+
+def _inexact(b: Builder, name: str, args: list[Expr]) -> Expr:
+    complexes = is_complex(args[0].dtype)
+    ordered = name in (
+        "less",
+        "less_equal",
+        "greater",
+        "greater_equal",
+        "floor_divide",
+        "remainder",
+    )
+    if name.startswith("bitwise") or name.endswith(("shift", "invert")) or (complexes and ordered):
+        raise Raises(TypeError, f"unsupported operand type for {name}")
+    if name == "absolute":
+        return build.op(name, args, FLOAT)
+    if name != "power":
+        return build.op(name, args)
+    base, exponent = args
+    zero = build.const(0, base.dtype)
+    if complexes:
+        b.abandon_unless(is_true(base), "complex zero is raised to a power")
+    else:
+        pole = build.all_of(
+            build.equal(base, zero), build.less(exponent, zero), is_finite(exponent)
+        )
+        b.check(build.negate(pole), ZeroDivisionError, "0.0 to a negative power", deferrable=True)
+        if not _is_whole(exponent) and not is_natural(b, base):
+            fraction = build.compare("not_equal", build.op("floor", [exponent]), exponent)
+            imaginary = build.all_of(build.less(base, zero), fraction)
+            b.abandon_unless(build.negate(imaginary), "a negative number has a complex power")
+    result = b.let(small_power(b, base, exponent) or build.op("power", args))
+    check_overflow(b, result, args)
+    return result
+
+
+def _is_whole(expr: Expr) -> bool:
+    if isinstance(expr, Const):
+        return math.isfinite(expr.value.real) and expr.value == int(expr.value.real)
+    return isinstance(expr, Op) and expr.name == "cast" and is_integer(expr.args[0].dtype)
+
+
+def check_overflow(b: Builder, result: Expr, args: list[Expr]) -> None:
+    """Python raises where finite operands give an infinite result."""
+    overflow = build.all_of(Op("isinf", (result,), BOOL), *map(is_finite, args))
+    b.check(build.negate(overflow), OverflowError, "math range error", deferrable=True)

@@ -1,0 +1,353 @@
+"""Interprets the statements of one call of a function."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from tuner.frontend import containers, operators
+from tuner.frontend.builder import Builder
+from tuner.frontend.expressions import Expressions, Objects, either_way
+from tuner.frontend.flow import Changes, Ended, Flow, Target
+from tuner.frontend.inputs import literal
+from tuner.frontend.liveness import Liveness, assigned, parameters
+from tuner.frontend.merge import Unmergeable, scalar_of
+from tuner.frontend.values import (
+    Array,
+    Function,
+    Held,
+    List,
+    Raises,
+    Range,
+    Refusal,
+    Stream,
+    Value,
+    describe,
+)
+from tuner.runtime.identity import LIBRARIES
+from tuner.transforms import build
+from tuner.transforms.errors import Unsupported
+from tuner.transforms.expr import FALSE, ONE, ZERO, Const, Expr
+from tuner.transforms.ir import Check
+
+_RETURNED = ".returned"
+_LONGEST_RETRY = 32
+"""A loop that cannot be compiled as a loop is unrolled if it is no longer than this."""
+_CONSTRUCTS = {
+    ast.Try: ("`try`", "test for the condition instead"),
+    ast.Global: ("`global`", "pass the value in, and return the new one"),
+    ast.Nonlocal: ("`nonlocal`", "return the new value"),
+    ast.ClassDef: ("a class definition", "define it outside the function"),
+    ast.Match: ("`match`", "use if and elif"),
+}
+
+Loop = ast.For | ast.While
+
+
+@functools.lru_cache(maxsize=1024)
+def _analysis(
+    node: ast.FunctionDef | ast.Lambda,
+) -> tuple[list[ast.stmt], Liveness, frozenset[str]]:
+    if isinstance(node, ast.Lambda):
+        body: list[ast.stmt] = [ast.copy_location(ast.Return(node.body), node.body)]
+    else:
+        body = node.body
+    return body, Liveness(body), assigned(body) | set(parameters(node.args))
+
+
+class Frame:
+    """`finish` takes the value of each `return` of the outermost function, and ends the path."""
+
+    def __init__(
+        self,
+        b: Builder,
+        objects: Objects,
+        function: Function,
+        arguments: dict[str, Value],
+        finish: Callable[[Value], None] | None = None,
+    ) -> None:
+        self.b, self._finish = b, finish
+        self._body, self._liveness, own = _analysis(function.node)
+        self._flow = Flow(b, arguments)
+        self._eval = Expressions(b, objects, function, self._flow, own)
+        self._returns: Target | None = None
+        self._breaks: list[Target] = []
+        self._continues: list[Target] = []
+
+    def run(self) -> Value:
+        def whole(target: Target) -> None:
+            self._returns = target
+            self._statements(self._body)
+            self._return(None)
+
+        names = frozenset({_RETURNED})
+        self._flow.block("helper", whole, Changes(names, names))
+        result = self._flow.variables[_RETURNED]
+        return scalar_of(self.b, result) if isinstance(result, Held) else result
+
+    def _return(self, value: Value) -> NoReturn:
+        if self._finish:
+            self._finish(value)
+            raise Ended
+        assert self._returns
+        self._flow.bind(_RETURNED, value)
+        self._flow.jump(self._returns)
+
+    def _statements(self, body: Sequence[ast.stmt]) -> None:
+        for stmt in body:
+            with self._eval.at(stmt):
+                if not self._flow.survives(functools.partial(self._statement, stmt)):
+                    raise Ended
+
+    def _statement(self, stmt: ast.stmt) -> None:
+        match stmt:
+            case ast.Assign():
+                unpacks = isinstance(stmt.targets[0], ast.Tuple | ast.List)
+                value = (self._eval.iterable if unpacks else self._eval.value)(stmt.value)
+                for target in stmt.targets:
+                    self._assign(target, value)
+            case ast.AnnAssign(value=given) if given is not None:
+                self._assign(stmt.target, self._eval.value(given))
+            case ast.AugAssign():
+                self._augment(stmt)
+            case ast.Expr():
+                self._eval.value(stmt.value)
+            case ast.If():
+                then, otherwise = (
+                    functools.partial(self._statements, a) for a in (stmt.body, stmt.orelse)
+                )
+                changes = Changes(assigned([stmt]), self._liveness.after[stmt])
+                either_way(self._flow, self._eval.condition(stmt.test), then, otherwise, changes)
+            case ast.For() | ast.While():
+                self._loop(stmt)
+            case ast.Break():
+                self._flow.jump(self._breaks[-1])
+            case ast.Continue():
+                self._flow.jump(self._continues[-1])
+            case ast.Return():
+                self._return(stmt.value and self._eval.value(stmt.value))
+            case ast.Pass() | ast.AnnAssign():
+                pass
+            case _:
+                self._rare_statement(stmt)
+
+    def _rare_statement(self, stmt: ast.stmt) -> None:
+        match stmt:
+            case ast.Assert() if __debug__:
+                holds = self._eval.condition(stmt.test)
+                if stmt.msg is None or _text(stmt.msg) is not None:
+                    self.b.check(holds, AssertionError, _text(stmt.msg) or "")
+                else:
+                    self.b.abandon_unless(holds, "an assertion failed")
+            case ast.Assert():
+                pass
+            case ast.Raise(exc=raised) if raised is not None:
+                self._raise(raised)
+            case ast.FunctionDef() if not stmt.decorator_list:
+                self._flow.bind(stmt.name, self._eval.closure(stmt))
+            case ast.Delete() if all(isinstance(target, ast.Name) for target in stmt.targets):
+                for name in sorted(assigned(stmt.targets)):
+                    self._eval.lookup(name)
+                    del self._flow.variables[name]
+            case ast.With() if all(map(self._is_quiet, stmt.items)):
+                self._statements(stmt.body)
+            case ast.Import() | ast.ImportFrom():
+                self._import(stmt)
+            case _:
+                what, hint = _CONSTRUCTS.get(type(stmt), ("this statement", "move it out"))
+                raise Refusal(f"{what} cannot be compiled", hint)
+
+    def _is_quiet(self, item: ast.withitem) -> bool:
+        """`np.errstate` that only silences warnings, which compiled code never gives."""
+        call = item.context_expr
+        if not isinstance(call, ast.Call) or self._eval.value(call.func) is not np.errstate:
+            return False
+        return not item.optional_vars and all(
+            _text(k.value) in ("ignore", "warn") for k in call.keywords
+        )
+
+    def _import(self, stmt: ast.Import | ast.ImportFrom) -> None:
+        for alias in stmt.names:
+            plain = isinstance(stmt, ast.Import)
+            module = (
+                alias.name
+                if isinstance(stmt, ast.Import)
+                else "." * stmt.level + (stmt.module or "")
+            )
+            if module.split(".")[0] not in LIBRARIES:
+                raise Refusal(f"`{module}` is imported in the function", "import it at the top")
+            found = importlib.import_module(
+                module if alias.asname or not plain else module.split(".")[0]
+            )
+            value = found if plain else literal(getattr(found, alias.name))
+            self._flow.bind(alias.asname or alias.name.split(".")[0], value)
+
+    def _raise(self, raised: ast.expr) -> NoReturn:
+        """Only a built-in exception with a fixed message is raised here. Python raises the others."""
+        call = raised if isinstance(raised, ast.Call) else ast.Call(raised, [], [])
+        kind = self._eval.value(call.func)
+        texts = [_text(argument) for argument in call.args]
+        if isinstance(kind, type) and getattr(builtins, kind.__name__, None) is kind:
+            if issubclass(kind, BaseException) and len(texts) < 2 and None not in texts:
+                raise Raises(kind, str(texts[0]) if texts else "")
+        self.b.emit(Check(FALSE, "RuntimeError", f"{describe(kind)} was raised", ordered=False))
+        raise Ended
+
+    # Assignment
+
+    def _assign(self, target: ast.expr, value: Value) -> None:
+        match target:
+            case ast.Name():
+                if isinstance(value, Stream):
+                    raise Refusal("an iterator is kept in a variable", "use it in the `for` itself")
+                self._flow.bind(target.id, value)
+            case ast.Subscript():
+                owner, key = self._eval.present(target.value), self._eval.present(target.slice)
+                stored = operators.present(self.b, value) if isinstance(owner, Array) else value
+                containers.set_item(self.b, owner, key, stored)
+            case ast.Tuple() | ast.List():
+                self._unpack(target.elts, operators.present(self.b, value))
+            case _:
+                raise Refusal(
+                    "an attribute is assigned", "return the value, or write `x.a[...] = `"
+                )
+
+    def _unpack(self, targets: Sequence[ast.expr], value: Value) -> None:
+        stars = [k for k, target in enumerate(targets) if isinstance(target, ast.Starred)]
+        if stars:
+            values = containers.items(self.b, value)
+            start, stop = stars[0], len(values) - (len(targets) - stars[0] - 1)
+            if stop < start:
+                raise Raises(ValueError, "not enough values to unpack")
+            values[start:stop] = [List(values[start:stop], self.b.tick())]
+        else:
+            values = containers.unpacked(self.b, value, len(targets))
+        for target, item in zip(targets, values, strict=True):
+            self._assign(target.value if isinstance(target, ast.Starred) else target, item)
+
+    def _augment(self, stmt: ast.AugAssign) -> None:
+        b, target, name = self.b, stmt.target, operators.NAMES[type(stmt.op)]
+        if isinstance(target, ast.Subscript):
+            owner, key = self._eval.present(target.value), self._eval.present(target.slice)
+            item = containers.get_item(b, owner, key)
+            operators.in_place_item(b, name, owner, key, item, self._eval.present(stmt.value))
+            return
+        current = self._eval.value(target)
+        result = operators.in_place(b, name, current, self._eval.value(stmt.value), (b.path, stmt))
+        if isinstance(target, ast.Name) or not isinstance(current, Array):
+            self._assign(target, result)
+
+    # Loops
+
+    def _loop(self, stmt: Loop) -> None:
+        source = None
+        if isinstance(stmt, ast.For):
+            source = operators.present(self.b, self._eval.iterable(stmt.iter))
+        after = Changes(assigned([stmt]), self._liveness.after[stmt])
+
+        def whole(done: Target) -> None:
+            if isinstance(stmt, ast.For):
+                self._for(stmt, source, done)
+                self._statements(stmt.orelse)
+            else:
+                self._while(stmt, done)
+
+        self._flow.block("loop", whole, after)
+
+    def _carried(self, stmt: Loop) -> Changes:
+        own = [stmt.target, *stmt.body] if isinstance(stmt, ast.For) else stmt.body
+        return Changes(assigned(own), self._liveness.head[stmt])
+
+    def _iteration(
+        self, stmt: Loop, done: Target, fetch: Callable[[], Value] | None = None
+    ) -> None:
+        def body(again: Target) -> None:
+            self._breaks.append(done)
+            self._continues.append(again)
+            try:
+                self._statements(stmt.body)
+            finally:
+                self._breaks.pop()
+                self._continues.pop()
+
+        if isinstance(stmt, ast.For):
+            assert fetch
+            self._assign(stmt.target, fetch())
+        else:
+            self._leave_unless(self._eval.condition(stmt.test), stmt, done)
+        self._flow.block("iteration", body, self._carried(stmt))
+
+    def _leave_unless(self, holds: Expr, stmt: Loop, done: Target) -> None:
+        def leave() -> None:
+            self._statements(stmt.orelse)
+            self._flow.jump(done)
+
+        self._flow.branch(holds, lambda: None, leave, Changes(frozenset(), frozenset()))
+
+    def _copy_of_body(self, stmt: Loop, done: Target, number: int, source: Stream | None) -> None:
+        outside = self.b.path
+        self.b.path = (*outside, number)
+        try:
+            self._iteration(stmt, done, source and functools.partial(source.item, Const(number)))
+        finally:
+            self.b.path = outside
+
+    def _while(self, stmt: ast.While, done: Target) -> None:
+        iteration = functools.partial(self._iteration, stmt, done)
+        with contextlib.suppress(Unmergeable), self._flow.undone_on_error():
+            self._flow.loop(None, iteration, self._carried(stmt))
+        # A variable changes its sort, as `total = 0` does with an array added. Often only once.
+        self._copy_of_body(stmt, done, 0, None)
+        self._flow.loop(None, iteration, self._carried(stmt))
+
+    def _for(self, stmt: ast.For, iterable: Value, done: Target) -> None:
+        source = containers.stream(self.b, iterable)
+        versions = list(map(containers.version, source.lists))
+        if source.static or (isinstance(source.length, Const) and source.length.value in (0, 1)):
+            self._unrolled(stmt, source, done)
+        else:
+            unit = isinstance(iterable, Range) and iterable.step == ONE
+            self._rolled(stmt, source, done, iterable.start if unit else ZERO)
+        if versions != list(map(containers.version, source.lists)):
+            raise Refusal(
+                "a list grows while it is iterated over", "use a while loop with an index"
+            )
+
+    def _unrolled(self, stmt: ast.For, source: Stream, done: Target) -> None:
+        for number in range(self.b.constant(source.length, "the length of a sequence")):
+            self._copy_of_body(stmt, done, number, source)
+
+    def _rolled(self, stmt: ast.For, source: Stream, done: Target, start: Expr) -> None:
+        b = self.b
+
+        def loop(skipped: int) -> None:
+            counter = b.var(stmt.target.id if isinstance(stmt.target, ast.Name) else "i")
+            fetch = functools.partial(source.item, build.sub(counter, start))
+            bounds = counter, build.add(start, skipped), build.add(start, source.length)
+            self._flow.loop(bounds, lambda: self._iteration(stmt, done, fetch), self._carried(stmt))
+
+        try:
+            with contextlib.suppress(Unmergeable), self._flow.undone_on_error():
+                return loop(0)
+            with self._flow.undone_on_error():
+                if not b.at_most(1, source.length):
+                    self._leave_unless(build.less(0, source.length), stmt, done)
+                self._copy_of_body(stmt, done, 0, source)
+                loop(1)
+        except (Refusal, Unsupported):
+            count = b.assumed.example(source.length)
+            if count is None or count > _LONGEST_RETRY:
+                raise
+            self._unrolled(stmt, source, done)
+        return None
+
+
+def _text(node: ast.expr | None) -> str | None:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None

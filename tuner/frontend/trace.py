@@ -1,0 +1,124 @@
+"""From a function and the arguments of one call to a program in the array IR."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tuner.frontend.builder import Builder, Lessons, Restart
+from tuner.frontend.calls import Interpreter
+from tuner.frontend.flow import Ended
+from tuner.frontend.forms import export
+from tuner.frontend.inputs import Inputs
+from tuner.frontend.liveness import parameters
+from tuner.frontend.statements import Frame
+from tuner.frontend.values import Foreign, Maybe, Refusal, Value
+from tuner.runtime.interface import Form, Interface
+from tuner.transforms import aliasing
+from tuner.transforms.errors import Span, Unsupported
+from tuner.transforms.expr import Expr
+from tuner.transforms.ir import Math, Program, Return, ValueRange
+from tuner.transforms.walk import Substitution, variables
+
+_STACK_NEEDED = 12_000
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    program: Program
+    interface: Interface
+    inputs: tuple[Any, ...]
+    samples: dict[str, Any]
+
+
+@contextlib.contextmanager
+def deep_stack() -> Iterator[None]:
+    """Interpreting and rewriting recurse several frames for each level of the user's nesting."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _STACK_NEEDED))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def trace(
+    function: Callable[..., Any], values: Sequence[object], math: Math, speculate: bool = True
+) -> Trace:
+    """`values` has one entry for each parameter. Without `speculate`, fewer things are assumed."""
+    lessons = Lessons()
+    while True:
+        with contextlib.suppress(Restart), deep_stack():
+            return _attempt(Builder(math, lessons, speculate), function, values)
+
+
+def _attempt(b: Builder, function: Callable[..., Any], values: Sequence[object]) -> Trace:
+    inputs = Inputs(b)
+    root = inputs.read(-1, "self", "", function, "")
+    assert isinstance(root, Foreign)
+    inlined = inputs.function(root)
+    names = enumerate(zip(parameters(inlined.node.args), values, strict=True))
+    arguments = {name: inputs.read(-1, "argument", k, value, name) for k, (name, value) in names}
+    forms: dict[Form, int] = {}
+
+    def finish(value: Value) -> None:
+        if isinstance(value, Maybe):
+            with b.when(value.present):
+                finish(value.value)
+            value = None
+        words: list[Expr] = []
+        form = export(b, value, words, inputs.arrays)
+        b.emit(Return(forms.setdefault(form, len(forms)), tuple(words)))
+
+    try:
+        with contextlib.suppress(Ended):
+            Frame(b, Interpreter(b, inputs), inlined, arguments, finish).run()
+    except Refusal as refusal:
+        where = Span(function.__code__.co_filename, inlined.node.lineno)
+        raise Unsupported(where, refusal.problem, refusal.hint) from refusal
+    program = _program(b, inputs, function.__name__)
+    program, written, disjoint = _with_aliasing(b, inputs, program)
+    reads, requests = tuple(inputs.reads), tuple(b.requests)
+    interface = Interface(program.name, reads, tuple(forms), requests, written, disjoint)
+    return Trace(program, interface, tuple(inputs.values), dict(program.examples) | inputs.samples)
+
+
+def _program(b: Builder, inputs: Inputs, name: str) -> Program:
+    assumed = b.assumed
+    unified = Substitution(assumed.equalities)
+    guards = assumed.guards()
+    needed = variables(*guards)
+    ranges = tuple(
+        ValueRange(unified.buffer(scan.buffer), scan.least, scan.greatest)
+        for scan in assumed.ranges.values()
+        if scan.least in needed or scan.greatest in needed
+    )
+    examples = tuple((v.name, x) for v, x in assumed.examples.items() if type(x) is int)
+    buffers = tuple(unified.buffer(array.buffer) for array in inputs.arrays.values())
+    body = unified.body(b.filled(b.body))
+    words = tuple(inputs.words)
+    return Program(name, b.math, words, buffers, body, guards, ranges, examples=examples)
+
+
+def _with_aliasing(
+    b: Builder, inputs: Inputs, program: Program
+) -> tuple[Program, tuple[int, ...], tuple[tuple[int, int], ...]]:
+    """Adds which buffers overlap. Also gives the inputs that are written, and must stay apart."""
+    names = {position: array.buffer.name for position, array in inputs.arrays.items()}
+    stored = aliasing.written_roots(program.body)
+    written = tuple(position for position, name in names.items() if name in stored)
+    pairs = [pair for pair in itertools.combinations(names, 2) if set(pair) & set(written)]
+    shared = [(i, j) for i, j in pairs if np.may_share_memory(inputs.values[i], inputs.values[j])]
+    changing = {names[position] for position in itertools.chain(written, *shared)}
+    if changing & {scan.buffer.name for scan in program.ranges}:
+        b.lessons.written |= changing
+        raise Restart
+    overlaps = aliasing.overlaps(program, [(names[i], names[j]) for i, j in shared])
+    disjoint = tuple(pair for pair in pairs if pair not in shared)
+    return replace(program, overlaps=overlaps), written, disjoint

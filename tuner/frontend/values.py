@@ -1,0 +1,310 @@
+"""What the front end knows about a Python value while it interprets a function.
+
+Strings, None, Ellipsis, tuples and library objects (`np.sum`, dtypes) stand for themselves.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from tuner.transforms import build
+from tuner.transforms.expr import (
+    BOOL,
+    INDEX,
+    ONE,
+    ZERO,
+    Address,
+    Buffer,
+    DType,
+    Expr,
+    Load,
+    Number,
+)
+
+Value: TypeAlias = Any
+Index: TypeAlias = tuple[Expr, ...]
+
+
+class Refusal(Exception):
+    """A construct that cannot be compiled. The interpreter adds where it stands."""
+
+    def __init__(self, problem: str, hint: str = "move it out of the compiled function") -> None:
+        super().__init__(problem, hint)
+        self.problem, self.hint = problem, hint
+
+
+class Raises(Exception):
+    """The user's program raises a built-in exception whenever it gets here."""
+
+    def __init__(self, exception: type[BaseException], message: str) -> None:
+        super().__init__(exception, message)
+        self.exception, self.message = exception, message
+
+
+@dataclass(frozen=True, slots=True)
+class Scalar:
+    """A NumPy scalar or, if `python`, a bool, int, float or complex, which promotes weakly."""
+
+    expr: Expr
+    python: bool = False
+
+    @property
+    def dtype(self) -> DType:
+        return self.expr.dtype
+
+
+_PYTHON_DTYPES = {bool: BOOL, int: INDEX, float: "float64", complex: "complex128"}
+
+
+def number(value: Number) -> Scalar:
+    if isinstance(value, int) and not -(1 << 63) <= value < 1 << 63:
+        raise Refusal(f"the integer {value} does not fit in 64 bits", "write it as a float")
+    return Scalar(build.const(value, _PYTHON_DTYPES[type(value)]), python=True)
+
+
+def integer(expr: Expr | int) -> Scalar:
+    return Scalar(build.as_expr(expr), python=True)
+
+
+Move: TypeAlias = tuple[tuple[int, Expr], ...]
+"""How far one step along an axis of a view goes along each axis of its buffer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Array:
+    """A view of a buffer: element `i` is at `origin + sum(i[k] * moves[k])`."""
+
+    buffer: Buffer
+    shape: Index
+    origin: Index
+    moves: tuple[Move, ...]
+    writeable: bool = True
+
+    @staticmethod
+    def whole(buffer: Buffer, order: tuple[int, ...] | None = None) -> Array:
+        """All of a buffer, whose axis `k` is the view's axis `order[k]`."""
+        rank = len(buffer.shape)
+        places = range(rank) if order is None else [order.index(axis) for axis in range(rank)]
+        shape = tuple(buffer.shape[place] for place in places)
+        return Array(buffer, shape, (ZERO,) * rank, tuple(((place, ONE),) for place in places))
+
+    @property
+    def dtype(self) -> DType:
+        return self.buffer.dtype
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Expr:
+        return build.product(self.shape)
+
+    @property
+    def address(self) -> Address:
+        return Address(self.buffer, self.origin)
+
+    @property
+    def strides(self) -> Index:
+        """In elements."""
+        strides = build.strides_of(self.buffer)
+        return tuple(
+            build.add(*(build.mul(step, strides[axis]) for axis, step in move))
+            for move in self.moves
+        )
+
+    def locate(self, index: Index) -> Index:
+        place = list(self.origin)
+        for position, move in zip(index, self.moves, strict=True):
+            for axis, step in move:
+                place[axis] = build.add(place[axis], build.mul(position, step))
+        return tuple(place)
+
+    def at(self, index: Index) -> Load:
+        return Load(self.buffer, self.locate(index))
+
+    def along(self, axes: tuple[int | None, ...]) -> Array:
+        """With these of its axes, in this order. None is a new axis of length 1."""
+        shape = tuple(ONE if axis is None else self.shape[axis] for axis in axes)
+        moves = tuple(() if axis is None else self.moves[axis] for axis in axes)
+        return Array(self.buffer, shape, self.origin, moves, self.writeable)
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    start: Value
+    stop: Value
+    step: Value
+
+
+@dataclass(frozen=True, slots=True)
+class Range:
+    """`range(start, start + length * step, step)`. A negative length counts as 0."""
+
+    start: Expr
+    length: Expr
+    step: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Stream:
+    """An iterator. `item` emits the code that fetches one item; if `static`, only at constants.
+
+    A negative length counts as 0. `lists` are those that it reads, which may not grow meanwhile.
+    """
+
+    length: Expr
+    item: Callable[[Expr], Value]
+    static: bool = False
+    lists: tuple[List | GrownList, ...] = ()
+
+
+@dataclass(eq=False, slots=True)
+class List:
+    """A list whose length is known while compiling.
+
+    `born` is the builder's clock at its creation, or -1 if it may not be changed. `site` names
+    the expression that made it.
+    """
+
+    items: list[Value]
+    born: int = -1
+    site: object = None
+
+
+@dataclass(eq=False, slots=True)
+class Dict:
+    items: dict[Any, Value]
+    born: int = -1
+
+
+@dataclass(slots=True, eq=False)
+class GrownList:
+    """A list of scalars that is appended to at run time. Its state is in rank-0 buffers."""
+
+    pointer: Buffer
+    length: Buffer
+    capacity: Buffer
+    dtype: DType
+    python: bool
+    site: object
+    changes: int = 0
+    """How many statements that change it have been emitted."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Foreign:
+    """An object of the user's, whose attributes are guarded as they are read."""
+
+    value: object
+    read: int
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque:
+    """A value that may be passed around but not used. `what` describes it."""
+
+    what: str
+
+
+@dataclass(eq=False, slots=True)
+class Function:
+    """A function to inline. `outer` looks up the names that are not its own."""
+
+    node: ast.FunctionDef | ast.Lambda
+    path: str | None
+    """Of its source file. None for the compiler's own definitions, which have no line to show."""
+    outer: Callable[[str], Value]
+    default: Callable[[str], Value]
+    lines: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    """A method: `function` with its first argument given."""
+
+    function: Value
+    receiver: Value
+
+
+class _Unbound:
+    def __repr__(self) -> str:
+        return "UNBOUND"
+
+
+UNBOUND = _Unbound()
+
+
+@dataclass(frozen=True, slots=True)
+class Maybe:
+    """`value` where `present` holds, and otherwise `absent`: None or UNBOUND."""
+
+    value: Value
+    present: Expr
+    absent: Value
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    """A variable whose value is in a rank-0 buffer. `known` is that value, where it is simple."""
+
+    cell: Buffer
+    python: bool
+    known: Expr | None = None
+
+
+def parts(value: Value) -> Iterator[Expr]:
+    """Every expression that a value depends on."""
+    match value:
+        case Scalar():
+            yield value.expr
+        case Array():
+            yield from (value.address, *value.shape)
+            yield from (step for move in value.moves for _, step in move)
+        case Held():
+            yield Load(value.cell)
+            yield from filter(None, [value.known])
+        case GrownList():
+            yield Load(value.length)
+        case Range():
+            yield from (value.start, value.length, value.step)
+        case Maybe():
+            yield value.present
+            yield from parts(value.value)
+        case Bound():
+            yield from parts(value.receiver)
+        case Slice():
+            yield from parts((value.start, value.stop, value.step))
+        case tuple():
+            yield from (part for item in value for part in parts(item))
+        case List():
+            yield from parts(tuple(value.items))
+        case Dict():
+            yield from parts(tuple(value.items.values()))
+
+
+def describe(value: Value) -> str:
+    """For messages."""
+    match value:
+        case Scalar():
+            return f"a scalar of type {value.dtype}"
+        case Array():
+            return f"a {value.rank}-dimensional {value.dtype} array"
+        case Opaque():
+            return value.what
+        case Foreign():
+            name = getattr(value.value, "__name__", None)
+            return f"`{name}`" if name else f"an object of type {type(value.value).__name__}"
+        case Maybe():
+            return f"{describe(value.value)} or None"
+        case List() | GrownList():
+            return "a list"
+        case Stream():
+            return "an iterator"
+        case None:
+            return "None"
+    name = getattr(value, "__name__", None)
+    return f"`{name}`" if name else f"a {type(value).__name__.lower()}"

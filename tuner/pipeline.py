@@ -1,0 +1,100 @@
+"""The way from a Python function to C, in the stages that tuning and the runtime share."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from tuner.codegen.c import generate
+from tuner.frontend.trace import deep_stack, trace
+from tuner.runtime import host, toolchain
+from tuner.runtime.binding import Binder, plain_function
+from tuner.runtime.interface import Interface
+from tuner.transforms.cut import assemble, cut
+from tuner.transforms.ir import Body, Math, Program
+from tuner.transforms.lower import lower, tidy
+from tuner.transforms.printer import show_program
+from tuner.transforms.recipe import Recipe
+from tuner.transforms.subgraph import Subgraph
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """A function and one call's arguments, ready for recipes.
+
+    `key` digests what the function computes on such arguments, whatever their sizes. `inputs`
+    are the caller's own arrays and scalars, from arguments, containers, attributes and globals.
+    `samples` has this call's integers and arrays under their names in the IR.
+    """
+
+    name: str
+    key: str
+    size_bytes: int
+    array_program: Program
+    program: Program
+    subgraphs: tuple[Subgraph, ...]
+    interface: Interface
+    inputs: tuple[Any, ...]
+    samples: dict[str, Any]
+
+    @property
+    def written(self) -> tuple[int, ...]:
+        """The positions among the inputs of the arrays that may be written."""
+        return self.interface.written
+
+    @property
+    def pure(self) -> bool:
+        """Whether running it again, on restored inputs, has no further effect."""
+        return all(request.pure for request in self.interface.requests)
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """The recipe for one subgraph, and the neighbour that it came from."""
+
+    recipe: Recipe = ()
+    neighbour: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """A choice for each subgraph, meant for inputs of `sizes[0] <= size_bytes < sizes[1]`."""
+
+    choices: tuple[Choice, ...]
+    origin: Literal["stored", "predicted", "plain"]
+    original_wins: bool = False
+    sizes: tuple[int, int] = (0, 2**62)
+
+
+def prepare(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    math: Math = "safe",
+    speculate: bool = True,
+) -> Prepared:
+    """Raises `Unsupported` for what cannot be compiled. Nothing of the user's is run."""
+    function, leading = plain_function(function)
+    traced = trace(function, Binder(function)((*leading, *args), kwargs or {}), math, speculate)
+    with deep_stack():
+        array_program = tidy(traced.program)
+        program, subgraphs = cut(lower(array_program))
+        text = show_program(replace(array_program, name="", guards=(), ranges=()))
+    key = hashlib.sha256(text.encode()).hexdigest()[:32]
+    size = sum(value.nbytes for value in traced.inputs if isinstance(value, np.ndarray))
+    parts = traced.interface, traced.inputs, traced.samples
+    return Prepared(program.name, key, size, array_program, program, subgraphs, *parts)
+
+
+def emit(prepared: Prepared, bodies: Sequence[Body], timers: bool = False) -> str:
+    """The C source, given a body for each subgraph."""
+    impure = [k for k, request in enumerate(prepared.interface.requests) if not request.pure]
+    # clang finds the vector versions by itself, from the built-in functions.
+    vector_functions = frozenset() if toolchain.is_clang() else host.vector_functions()
+    with deep_stack():
+        program = assemble(prepared.program, bodies)
+        return generate(program, host.machine(), vector_functions, impure, timers)

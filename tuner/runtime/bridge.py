@@ -1,0 +1,60 @@
+"""Builds and loads `bridge.c`, through which every kernel is called."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import threading
+from pathlib import Path
+
+import numpy as np
+
+from tuner.runtime import host, toolchain
+from tuner.runtime.interface import DTYPES
+
+_LOADING = threading.Lock()
+
+
+def bridge() -> ctypes.PyDLL:
+    with _LOADING:
+        return _load()
+
+
+@functools.cache
+def _load() -> ctypes.PyDLL:
+    source = "".join(Path(__file__).with_name(name).read_text() for name in ("abi.h", "bridge.c"))
+    library = ctypes.PyDLL(str(toolchain.build(source)))
+    anything = ctypes.py_object
+    library.tuner_start.argtypes = [ctypes.c_ssize_t, anything, anything, ctypes.c_int64]
+    library.tuner_call.argtypes = [ctypes.c_void_p, anything, anything]
+    library.tuner_accepts.argtypes = [ctypes.c_void_p, anything]
+    library.tuner_call.restype = anything
+    library.tuner_address.argtypes, library.tuner_address.restype = [anything], ctypes.c_size_t
+    dtypes = tuple(map(np.dtype, DTYPES))
+    library.tuner_start(object.__basicsize__, np.empty, dtypes, host.machine().threads)
+    _lend_blas(library)
+    return library
+
+
+def _lend_blas(library: ctypes.PyDLL) -> None:
+    """Finds NumPy's own BLAS. Without one, the bridge multiplies with plain loops."""
+    numpy = ctypes.CDLL(np._core._multiarray_umath.__file__)  # type: ignore[attr-defined]
+
+    def address(name: str) -> int | None:
+        return (
+            ctypes.cast(getattr(numpy, name), ctypes.c_void_p).value
+            if hasattr(numpy, name)
+            else None
+        )
+
+    for prefix, suffix in (("scipy_", "64_"), ("", "64_"), ("scipy_", ""), ("", "")):
+        routines = [
+            address(f"{prefix}cblas_{r}{suffix}") for r in ("sgemm", "dgemm", "sgemv", "dgemv")
+        ]
+        if all(routines):
+            controls = [
+                address(f"{prefix}openblas_{verb}_num_threads{suffix}") for verb in ("set", "get")
+            ]
+            functions = (ctypes.c_void_p * 6)(*routines, *(controls if all(controls) else ()))
+            library.tuner_use_blas(functions, bool(suffix))
+            return

@@ -1,0 +1,76 @@
+"""Names for functions, classes and modules that mean the same in every process."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import hashlib
+import importlib
+import sys
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins"})
+"""Packages whose functions the compiler knows by name, and whose attributes never change."""
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:32]
+
+
+def _constant_text(constant: object) -> str:
+    if isinstance(constant, CodeType):
+        return code_digest(constant)
+    if isinstance(constant, frozenset):
+        return str(sorted(map(_constant_text, constant)))
+    return repr(constant)
+
+
+def code_digest(code: CodeType) -> str:
+    """Of what the code does, not of where it stands."""
+    return digest(
+        code.co_code.hex(),
+        code.co_exceptiontable.hex(),
+        [_constant_text(constant) for constant in code.co_consts],
+        (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars),
+        (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount),
+        code.co_flags & 0x2AC,  # *args, **kwargs, and the kinds of generator
+    )
+
+
+def library_name(value: object) -> str | None:
+    """Such as `numpy.linalg:solve`, for an object that `resolve` finds again."""
+    if isinstance(value, np.dtype):
+        return f"dtype:{value.name}" if value.kind in "biufc" and value.isnative else None
+    if isinstance(value, ModuleType):
+        return f"{value.__name__}:" if value.__name__.split(".")[0] in LIBRARIES else None
+    name = getattr(value, "__name__", None) if callable(value) else None
+    if not isinstance(name, str):
+        return None
+    for home in (getattr(value, "__module__", None), "numpy", "numpy.random"):
+        known = isinstance(home, str) and home.split(".")[0] in LIBRARIES
+        if known and vars(sys.modules.get(str(home), builtins)).get(name) is value:
+            return f"{home}:{name}"
+    return None
+
+
+def resolve(name: str) -> Any:
+    home, _, attribute = name.partition(":")
+    if home == "dtype":
+        return np.dtype(attribute)
+    module = importlib.import_module(home)
+    return functools.reduce(getattr, attribute.split("."), module) if attribute else module
+
+
+def identify(value: object) -> str:
+    """Equal for two values only if the same reads give the same meaning on both."""
+    if name := library_name(value):
+        return name
+    if isinstance(value, FunctionType):
+        return f"function {code_digest(value.__code__)}"
+    if isinstance(value, ModuleType):
+        return "module"
+    kind = value if isinstance(value, type) else type(value)
+    return f"{'class' if kind is value else 'instance'} {kind.__qualname__}"

@@ -1,0 +1,134 @@
+"""One compiled variant of a function, called with its flat inputs."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tuner.runtime.bridge import bridge
+from tuner.runtime.identity import resolve
+from tuner.runtime.interface import Interface, Read
+from tuner.runtime.results import Decoder
+
+_REJECTED, _NO_MEMORY, _FIRST_CHECK = -1, -2, -4
+_COUNTS = (
+    "inputs",
+    "in_words",
+    "out_words",
+    "scratch",
+    "results",
+    "pointers",
+    "regions",
+    "blas",
+    "pairs",
+)
+
+
+class Rejected(Exception):
+    """A guard failed. Nothing has run."""
+
+
+class Failed(Exception):
+    """A check failed. If `untouched`, the inputs are as they were before the call."""
+
+    def __init__(self, exception: str, message: str, untouched: bool) -> None:
+        super().__init__(exception, message, untouched)
+        self.exception, self.message, self.untouched = exception, message, untouched
+
+    def __str__(self) -> str:
+        return f"{self.exception}: {self.message}"
+
+
+class _Plan(ctypes.Structure):
+    """`plan` in bridge.c."""
+
+    _fields_ = (
+        ("kernel", ctypes.c_void_p),
+        *((name, ctypes.c_int64) for name in _COUNTS),
+        *((name, ctypes.POINTER(ctypes.c_int64)) for name in ("input", "pair", "request_words")),
+        ("timings", ctypes.POINTER(ctypes.c_double)),
+    )
+
+
+def _integers(values: Sequence[int]) -> Any:
+    return (ctypes.c_int64 * len(values))(*values)
+
+
+def _input_entry(read: Read, written: bool) -> tuple[int, int, int]:
+    dtype = np.dtype(read.expect[1])
+    return ord("a" if read.expect[0] == "array" else dtype.kind), dtype.itemsize, written
+
+
+class Kernel:
+    def __init__(self, library: Path, interface: Interface) -> None:
+        self._call = bridge().tuner_call
+        self._library = ctypes.CDLL(str(library))
+        about = json.loads(
+            ctypes.string_at(ctypes.addressof(ctypes.c_char.in_dll(self._library, "tuner_about")))
+        )
+        self._failures = about["failures"]
+        self._saved = interface.written if any(f[2] == "restore" for f in self._failures) else ()
+        self._results = [Decoder(form) for form in interface.results]
+        self._requests = [
+            (resolve(r.function), Decoder(r.form, borrowed=True)) for r in interface.requests
+        ]
+        self._timings = (ctypes.c_double * about["regions"])()
+        inputs = interface.inputs
+        entries = (_input_entry(read, k in interface.written) for k, read in enumerate(inputs))
+        self._plan = _Plan(
+            kernel=ctypes.cast(self._library.tuner_kernel, ctypes.c_void_p),
+            inputs=len(inputs),
+            in_words=sum(1 + 2 * r.expect[2] if r.expect[0] == "array" else 1 for r in inputs),
+            out_words=max((decoder.words for decoder in self._results), default=0),
+            pairs=len(interface.disjoint),
+            input=_integers([field for entry in entries for field in entry]),
+            pair=_integers([position for pair in interface.disjoint for position in pair]),
+            request_words=_integers([1 + decoder.words for _, decoder in self._requests]),
+            timings=self._timings,
+            **{name: about[name] for name in ("scratch", "results", "pointers", "regions", "blas")},
+        )
+        self._address = ctypes.c_void_p(ctypes.addressof(self._plan))
+        self._on_request = self._answer if self._requests else None
+
+    def __call__(self, inputs: Sequence[Any]) -> Any:
+        """The inputs must have the types that the interface expects."""
+        saved = [inputs[position].copy("K") for position in self._saved] if self._saved else ()
+        status, words, *owners = self._call(self._address, tuple(inputs), self._on_request)
+        if status >= 0:
+            decoder = self._results[status]
+            return decoder.make(decoder.unpack(words), inputs, owners)
+        if status == _REJECTED:
+            raise Rejected
+        if status == _NO_MEMORY:
+            raise MemoryError("compiled code could not allocate a temporary array")
+        exception, message, remedy = self._failures[_FIRST_CHECK - status]
+        if remedy == "restore":
+            for position, before in zip(self._saved, saved, strict=True):
+                inputs[position][...] = before
+        raise Failed(exception, message, untouched=remedy != "raise")
+
+    def accepts(self, inputs: Sequence[Any]) -> bool:
+        """Whether the guards hold. Nothing runs."""
+        return bool(bridge().tuner_accepts(self._address, tuple(inputs)))
+
+    def timings(self) -> list[float]:
+        """Seconds in each region during the last call, if the code has timers."""
+        return list(self._timings)
+
+    def _answer(self, words: bytes) -> None:
+        function, decoder = self._requests[int(np.frombuffer(words, np.int64, 1)[0])]
+        args, kwargs, outputs = decoder.make(decoder.unpack(words, 8), (), ())
+        answer = function(*args, **kwargs)
+        for output, value in zip(outputs, answer if len(outputs) > 1 else [answer], strict=False):
+            assert np.shape(value) == output.shape, f"{function.__name__} gave another shape"
+            np.copyto(output, value, casting="no" if isinstance(value, np.ndarray) else "same_kind")
+
+
+def junk_scratch() -> None:
+    """Fills the reused scratch memory, so that code that reads it unwritten shows."""
+    bridge().tuner_junk_scratch()

@@ -1,0 +1,26 @@
+"""The options of `tuner.jit` and `tuner.compile`."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    db: str | os.PathLike[str] | None = None
+    target: str = "cpu"
+    math: Literal["exact", "safe", "fast"] = "safe"
+    trials: int = 0
+    strict: bool = False
+
+    def __post_init__(self) -> None:
+        if self.math not in ("exact", "safe", "fast"):
+            raise ValueError(f'math must be "exact", "safe" or "fast", not {self.math!r}')
+        if self.target != "cpu":
+            raise ValueError(f'the only target so far is "cpu", not {self.target!r}')
+        if isinstance(self.trials, bool) or not isinstance(self.trials, int) or self.trials < 0:
+            raise ValueError(f"trials must be a whole number, 0 or more, not {self.trials!r}")
+        if not isinstance(self.db, str | os.PathLike | None):
+            raise TypeError(f"db must be a path or a URL, not {type(self.db).__name__}")

@@ -1,0 +1,142 @@
+"""The system's C compiler, behind a cache."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tuner.runtime import files, host, settings
+from tuner.runtime.identity import digest
+
+_SECONDS_ALLOWED = 300
+_FLAGS = (
+    *("-std=c11", "-D_GNU_SOURCE", "-O2", "-ftree-vectorize", "-fPIC", "-shared", "-pipe", "-w"),
+    # NumPy's integers wrap, a complex array has a real view, and nothing may be fused unasked.
+    *("-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off"),
+    # Neither changes a value, and without them loops with branches or roots stay scalar.
+    *("-fno-math-errno", "-fno-trapping-math"),
+)
+_FAST = ("-ffp-contract=fast", "-fassociative-math", "-freciprocal-math", "-fno-signed-zeros")
+# Peeling for alignment would make the bits of a result depend on where an array lies.
+_GCC = (
+    *("-fvect-cost-model=dynamic", "-fpeel-loops", "-funswitch-loops"),
+    "--param=vect-max-peeling-for-alignment=0",
+)
+_INSTALL = (
+    "install one with `sudo apt install gcc` (Debian, Ubuntu), `sudo dnf install gcc` (Fedora), "
+    "`conda install gcc` or `xcode-select --install` (macOS), or name yours in TUNER_CC"
+)
+
+
+class CompilerMissing(RuntimeError):
+    """There is no C compiler to run."""
+
+
+class CompileError(RuntimeError):
+    """The C compiler refused the code, or failed."""
+
+
+def _command() -> tuple[str, ...]:
+    chosen = settings.compiler()
+    for candidate in [chosen] if chosen else ["gcc", "clang", "cc"]:
+        words = shlex.split(candidate)
+        if words and (program := shutil.which(words[0])):
+            return program, *words[1:]
+    which = f"the C compiler `{chosen}` was not" if chosen else "no C compiler was"
+    raise CompilerMissing(f"{which} found: {_INSTALL}")
+
+
+def _run(command: list[str], source: str) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(
+            command,
+            input=source,
+            capture_output=True,
+            text=True,
+            timeout=_SECONDS_ALLOWED,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise CompileError(f"{command[0]} could not be run to its end: {error}") from error
+
+
+@functools.cache
+def _options(command: tuple[str, ...]) -> tuple[str, ...]:
+    """What this compiler needs to make threaded vector code for this machine."""
+    x86 = platform.machine() in ("x86_64", "AMD64")
+    options = ["-march=native" if x86 else "-mcpu=native"]
+    if x86:
+        options.append(f"-mprefer-vector-width={8 * host.machine().vector_bytes}")
+    if "__clang__" not in _run([*command, "-dM", "-E", "-x", "c", "-"], "").stdout:
+        options += [*_GCC, "-fopenmp"]
+    else:
+        options += ["-fveclib=libmvec"] if x86 and host.vector_functions() else []
+        trial = _run([*command, "-fopenmp", "-shared", "-x", "c", "-", "-o", "/dev/null"], "int x;")
+        options.append("-fopenmp-simd" if trial.returncode else "-fopenmp")
+    return *options, *(["-undefined", "dynamic_lookup"] if platform.system() == "Darwin" else [])
+
+
+def is_clang() -> bool:
+    with contextlib.suppress(CompilerMissing):
+        return _GCC[0] not in _options(_command())
+    return False
+
+
+def _compile(source: str, *more: str) -> tuple[bytes, str]:
+    """The library, and what the compiler said."""
+    command = _command()
+    fast = _FAST if source.startswith("/* math: fast */") else ()
+    flags = [*_FLAGS, *_options(command), *fast, *shlex.split(settings.extra_flags()), *more]
+    libraries = ["-lmvec"] * bool(host.vector_functions()) + ["-lm"]
+    with tempfile.TemporaryDirectory(prefix="kindred-tuner-") as folder:
+        output = Path(folder, "code.so")
+        done = _run([*command, *flags, "-x", "c", "-", "-o", str(output), *libraries], source)
+        if done.returncode or not output.exists():
+            errors = [line for line in done.stderr.splitlines() if "error" in line]
+            said = (errors or done.stderr.splitlines() or [f"exit status {done.returncode}"])[0]
+            raise CompileError(f"{Path(command[0]).name} failed: {said}")
+        return output.read_bytes(), done.stderr
+
+
+def library_path(source: str) -> Path:
+    key = digest(
+        source, host.processor_key(), settings.compiler(), settings.extra_flags(), _FLAGS, _GCC
+    )
+    return files.folder() / "code" / f"{key}.so"
+
+
+def _is_whole(path: Path) -> bool:
+    """A library ends with the digest of what precedes it, which the loader ignores."""
+    try:
+        data = path.read_bytes()
+    except OSError:
+        return False
+    return hashlib.sha256(data[:-32]).digest() == data[-32:]
+
+
+def build(source: str) -> Path:
+    """The shared library for this source. A compiler is needed only if it is not in the cache."""
+    path = library_path(source)
+    if not _is_whole(path):
+        data, _ = _compile(source)
+        files.write(path, data + hashlib.sha256(data).digest())
+    return path
+
+
+def vectorised_lines(source: str) -> set[int]:
+    """The lines of the loops that the compiler itself reports as vectorised."""
+    _, report = _compile(
+        source, "-Rpass=loop-vectorize" if is_clang() else "-fopt-info-vec-optimized"
+    )
+    found = re.findall(
+        r"^<stdin>:(\d+):\d+: .*(?:loop vectorized|vectorized loop)", report, re.MULTILINE
+    )
+    return set(map(int, found))

@@ -1,0 +1,110 @@
+"""Compiled variants of a function, and the cache that carries them from process to process."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tuner.db import DatabaseError, peek
+from tuner.runtime import files, host, settings, toolchain
+from tuner.runtime.guards import fetcher
+from tuner.runtime.identity import digest
+from tuner.runtime.interface import Interface
+from tuner.runtime.kernel import Kernel
+from tuner.runtime.options import Options
+
+_KEPT = 64
+"""Variants of one function in the cache. The oldest go first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    """All that is needed to run a variant without the compiler.
+
+    `stamps` are those of the database's tunings of `program` when the recipes were chosen,
+    after a search of `trials` trials.
+    """
+
+    interface: str
+    source: str
+    program: str
+    stamps: tuple[str, ...]
+    trials: int
+    sizes: tuple[int, int]
+    original_wins: bool
+    explanation: str
+
+
+class Variant:
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self._interface = Interface.from_json(manifest.interface)
+        self.fetch = fetcher(self._interface.reads, manifest.sizes)
+
+    @functools.cached_property
+    def kernel(self) -> Kernel:
+        return Kernel(toolchain.build(self.manifest.source), self._interface)
+
+
+def current_stamps(options: Options, program: str) -> tuple[str, ...]:
+    """A database that cannot be read has no tunings. Choosing recipes warns of it."""
+    try:
+        return peek.stamps(options.db, program, host.machine_key(), options.math, options.target)
+    except DatabaseError:
+        return ("unreadable",)
+
+
+@functools.cache
+def _own_version() -> str:
+    """Changes with any file of this package, so that no variant outlives the compiler that made it."""
+    import tuner.transforms
+
+    tops = dict.fromkeys(
+        Path(package.__file__ or "").parent for package in (tuner, tuner.transforms)
+    )
+    found = (
+        path for top in tops for kind in ("py", "c", "h") for path in sorted(top.rglob(f"*.{kind}"))
+    )
+    return digest(
+        *((path.name, (status := path.stat()).st_size, status.st_mtime_ns) for path in found)
+    )
+
+
+class Shelf:
+    """The cached variants of one function under one set of options."""
+
+    def __init__(self, *identity: object) -> None:
+        tools = settings.compiler(), settings.extra_flags(), np.__version__, __debug__
+        key = digest(*identity, _own_version(), host.processor_key(), host.machine_key(), tools)
+        self._folder = files.folder() / "variants" / key
+
+    def _paths(self) -> list[Path]:
+        """Newest first."""
+        dated = []
+        for path in self._folder.glob("[!.]*.json"):
+            with contextlib.suppress(OSError):
+                dated.append((path.stat().st_mtime_ns, path))
+        return [path for _, path in sorted(dated, reverse=True)]
+
+    def __iter__(self) -> Iterator[Manifest]:
+        for path in self._paths():
+            with contextlib.suppress(OSError, ValueError):
+                text = path.read_text()
+                if digest(text) == path.stem:
+                    fields: dict[str, Any] = json.loads(text)
+                    yield Manifest(**fields | {k: tuple(fields[k]) for k in ("stamps", "sizes")})
+
+    def add(self, manifest: Manifest) -> None:
+        """A cache that cannot be written costs time, never the call."""
+        text = json.dumps(asdict(manifest))
+        with contextlib.suppress(OSError):
+            files.write(self._folder / f"{digest(text)}.json", text.encode())
+            for path in self._paths()[_KEPT:]:
+                path.unlink()
