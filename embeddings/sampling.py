@@ -48,6 +48,8 @@ _OPERATIONS: dict[str, Callable[..., Numbers]] = {
     "first_max": np.maximum,
     "wrap": np.remainder,
     "power": np.float_power,
+    "cube": lambda base: base**3,
+    "fourth_power": lambda base: base**4,
 }
 
 

@@ -29,6 +29,7 @@ from tuner.transforms.expr import (
 )
 from tuner.transforms.ir import Body, Call, Check, Exit, For, If, Let, Stmt, Store, While
 from tuner.transforms.machine import Machine
+from tuner.transforms.operations import DIVISIONS, MATHS
 from tuner.transforms.subgraph import Subgraph
 
 COSTS = {
@@ -45,19 +46,17 @@ COSTS = {
 }
 """The classes of operation, with roughly how many additions each is worth. An access is worth 1."""
 
-_CLASSES = {
-    name: kind
-    for kind, names in {
-        "add": "add sum subtract negative absolute fabs copysign sign real imag conjugate complex",
-        "multiply": "multiply square",
-        "divide": "divide reciprocal sqrt floor_divide remainder fmod",
-        "extreme": "minimum maximum first_min first_max fmin fmax",
-        "select": "select wrap logical_and logical_or logical_not logical_xor isnan isinf isfinite",
-        "convert": "cast floor ceil trunc rint",
-        "branch": "choose",
-    }.items()
-    for name in names.split()
-} | dict.fromkeys(build.COMPARISONS, "select")
+_MEMBERS: dict[str, Iterable[str]] = {
+    "multiply": ("multiply", "square", "cube", "fourth_power"),
+    "divide": DIVISIONS,
+    "maths": MATHS,
+    "extreme": ("minimum", "maximum", "first_min", "first_max", "fmin", "fmax"),
+    "select": (*build.COMPARISONS, "select", "wrap", "logical_and", "logical_or", "logical_not"),
+    "convert": ("cast", "floor", "ceil", "trunc", "rint", "whole"),
+    "branch": ("choose",),
+}
+_CLASSES = {name: kind for kind, names in _MEMBERS.items() for name in names}
+"""Any other operation counts as an addition."""
 
 _ROW_LANES = 128 * LANES
 """Lanes for a loop over rows whose lengths are data: a few rows may hold most of the work."""
@@ -301,5 +300,5 @@ def _distinct(exprs: Iterable[Expr]) -> list[Expr]:
 
 
 def _class_of(name: str, dtype: DType) -> str:
-    kind = _CLASSES.get(name, "maths")
-    return "integer" if kind in ("add", "multiply", "maths") and not is_inexact(dtype) else kind
+    kind = _CLASSES.get(name, "add")
+    return "integer" if kind in ("add", "multiply") and not is_inexact(dtype) else kind
