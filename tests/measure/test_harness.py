@@ -102,6 +102,17 @@ def test_uninitialised_elements_do_not_make_a_candidate_wrong(runner):
     assert timed(harness, sabotage.wrong).status == "wrong"
 
 
+def test_a_candidate_that_writes_nothing_is_not_saved_by_stale_memory(runner):
+    harness = harness_of(runner, interior, np.arange(100.0))
+    assert timed(harness, lambda body: ()).status == "wrong"
+
+
+def test_uninitialised_elements_of_a_stand_in_are_not_compared(runner):
+    harness = harness_of(runner, interior, np.arange(100.0), patience=0.0)
+    assert harness.original_seconds is None
+    assert timed(harness).ok
+
+
 def test_an_original_that_raises_is_reported(runner):
     target = np.zeros(3)
     with pytest.raises(MeasurementError, match="the original raised IndexError"):

@@ -11,7 +11,6 @@ import typer
 
 from tuner.cli.terminal import ExitCode, Stop, say
 from tuner.db import DatabaseError
-from tuner.transforms.ir import Math
 
 
 class MathMode(StrEnum):
@@ -62,7 +61,7 @@ def tune(
         raise Stop(f"this version cannot tune for --target {target}; it supports only cpu")
     from tuner.cli import tuning
 
-    options = tuning.Options(db, cast(Math, math.value), trials, budget)
+    options = tuning.Options(db, math.value, trials, budget)
     return tuning.run(paths, only or (), options, json)
 
 
@@ -78,7 +77,7 @@ def build(
     """Measure every shared recipe on every kernel, at several sizes. Resumes where it stopped."""
     from tuner.cli import building
 
-    return building.run(paths or (), only or (), db, cast(Math, math.value))
+    return building.run(paths or (), only or (), db, math.value)
 
 
 def train(

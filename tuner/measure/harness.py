@@ -19,6 +19,7 @@ from tuner.measure.outputs import Output
 from tuner.measure.runner import MeasurementError, Runner
 from tuner.measure.shrinking import shrink
 from tuner.runtime import host, toolchain
+from tuner.transforms import recipe
 from tuner.transforms.errors import Unsupported
 from tuner.transforms.ir import Body, Math
 
@@ -50,6 +51,13 @@ def compilers() -> int:
     return min(host.machine().threads, _MOST_COMPILERS)
 
 
+def _compile(source: str) -> Path | Result:
+    try:
+        return toolchain.build(source)
+    except toolchain.CompileError as error:
+        return Result("compile_error", str(error))
+
+
 class Harness:
     """Runs the oracle, then the unscheduled code, whose result is `plain`.
 
@@ -69,9 +77,10 @@ class Harness:
         self.invocation, self.prepared, self._runner = invocation, prepared, runner
         self.original_seconds: float | None = None
         self.note = ""
-        library = self._build([subgraph.body for subgraph in prepared.subgraphs], timers=True)
+        bodies = [recipe.apply((), subgraph, host.machine()) for subgraph in prepared.subgraphs]
+        library = self.build([bodies], timers=True)[0]
         if isinstance(library, Result):
-            raise MeasurementError(f"the C compiler failed: {library.detail}")
+            raise MeasurementError(library.detail)
         too_slow = interpreter_seconds(prepared.array_program, prepared.samples) > patience
         if too_slow:
             checked = "on a smaller case" if self._check_smaller(patience) else "on no case"
@@ -92,8 +101,9 @@ class Harness:
 
     def build(self, programs: Sequence[Sequence[Body]], timers: bool) -> list[Path | Result]:
         """Compiles in parallel. All have finished on return, so none disturbs a measurement."""
+        sources = (pipeline.emit(self.prepared, bodies, timers) for bodies in programs)
         with ThreadPoolExecutor(compilers()) as pool:
-            return list(pool.map(lambda bodies: self._build(bodies, timers), programs))
+            return list(pool.map(_compile, sources))
 
     def time(self, built: Path | Result, limits: Limits, regions: bool) -> Result:
         return built if isinstance(built, Result) else self._runner.time(built, limits, regions)
@@ -124,13 +134,6 @@ class Harness:
             return _UNTIMED_LIMIT_SECONDS
         # Unscheduled loops can be a hundred times slower than BLAS on many cores.
         return 20 + 200 * min(self.original_seconds, 3.0) + 3 * self.original_seconds
-
-    def _build(self, bodies: Sequence[Body], timers: bool) -> Path | Result:
-        try:
-            return toolchain.build(pipeline.emit(self.prepared, bodies, timers=timers))
-        except toolchain.CompileError as error:
-            lines = str(error).splitlines() or [""]
-            return Result("compile_error", next((x for x in lines if "error" in x), lines[0]))
 
     def _original(self) -> Subject:
         # Globals and attributes cannot be swapped for copies, so the original runs on the

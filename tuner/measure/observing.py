@@ -16,7 +16,7 @@ from tuner.measure.packing import Array
 QUICK_SECONDS = 1.0
 """A function that takes less is run again whenever that tells us more."""
 
-_MARK = 0x4B
+MARK = 0x4B
 _NUDGES = 2
 _NOISE_MARGIN = 32
 
@@ -53,11 +53,11 @@ def _copied(output: Output) -> Output:
 
 def observe(subject: Subject, math: str) -> tuple[list[Output], float]:
     """The outputs and the time. What changes with the contents of `np.empty` is undefined."""
-    with _filling_empty(_MARK, subject.namespace) as allocations:
+    with filling_empty(MARK, subject.namespace) as allocations:
         marked, seconds = subject.run()
     if not allocations or not (seconds < QUICK_SECONDS or any(map(_shows_mark, marked))):
         return marked, seconds
-    with _filling_empty(0, subject.namespace):
+    with filling_empty(0, subject.namespace):
         zeroed, again = subject.run()
     for position, (one, other) in enumerate(zip(zeroed, marked, strict=False)):
         if isinstance(one.value, np.ndarray) and comparable(one.value, other.value):
@@ -66,7 +66,7 @@ def observe(subject: Subject, math: str) -> tuple[list[Output], float]:
 
 
 @contextmanager
-def _filling_empty(byte: int, namespace: dict[str, Any]) -> Iterator[set[str]]:
+def filling_empty(byte: int, namespace: dict[str, Any]) -> Iterator[set[str]]:
     """Makes NumPy's uninitialised arrays full of `byte`. Yields the allocators that get used."""
     used: set[str] = set()
 
@@ -99,7 +99,7 @@ def _shows_mark(output: Output) -> bool:
     array = output.value
     if not isinstance(array, np.ndarray):
         return False
-    return bool((array == np.full(array.itemsize, _MARK, np.uint8).view(array.dtype)).any())
+    return bool((array == np.full(array.itemsize, MARK, np.uint8).view(array.dtype)).any())
 
 
 def rounding_noise(subject: Subject, math: str) -> list[float]:
@@ -143,9 +143,7 @@ def _nudge(array: Array, random: np.random.Generator) -> None:
         return
     step = np.finfo(array.dtype).eps
     factors = (1 + step * random.integers(-1, 2, 1 << 14)).astype(step.dtype)
-    chunks = np.nditer(
-        array, ["external_loop", "buffered"], [["readwrite"]], buffersize=len(factors)
-    )
+    chunks = np.nditer(array, ["external_loop", "buffered"], ["readwrite"], buffersize=len(factors))
     chunk: Any
     with chunks, np.errstate(all="ignore"):
         for chunk in chunks:

@@ -38,8 +38,8 @@ def _sizes(value: Any) -> Iterator[int]:
 
 def _resized(value: Any, smaller: dict[int, int]) -> Any:
     if isinstance(value, np.ndarray):
-        corner = tuple(slice(smaller.get(extent, extent)) for extent in value.shape)
-        return value[(*corner, ...)].copy(order="K")
+        corner: Any = tuple(slice(smaller.get(extent, extent)) for extent in value.shape)
+        return np.array(value[corner], order="K")
     if type(value) is int:
         return smaller.get(value, value)
     if type(value) is dict:

@@ -14,16 +14,17 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import numpy as np
 
 from tuner.measure.messages import Limits, Request, Result, Workload
-from tuner.measure.observing import Subject, observe, rest, rounding_noise
+from tuner.measure.observing import MARK, Subject, filling_empty, observe, rest, rounding_noise
 from tuner.measure.outputs import Output, difference, outputs_of
 from tuner.measure.packing import Array, Copies
+from tuner.runtime.bridge import bridge
 from tuner.runtime.interface import Interface
 from tuner.runtime.kernel import Kernel, junk_scratch
 
@@ -92,7 +93,9 @@ class _Loaded:
         started = time.perf_counter()
         while True:
             self.copies.restore(written)
-            result, seconds = self._run(kernel, limits)
+            # A result's memory is likely to hold the last candidate's right answer.
+            with nullcontext() if times else filling_empty(MARK, {}):
+                result, seconds = self._run(kernel, limits)
             times.append(seconds)
             regions.append(kernel.timings() if with_regions else [])
             last = _enough(times, time.perf_counter() - started, limits)
@@ -133,6 +136,16 @@ def _memory_limit(extra: int | None) -> Iterator[None]:
         resource.setrlimit(resource.RLIMIT_DATA, before)
 
 
+def _start_bridge() -> None:
+    """It keeps the `np.empty` that it first sees: give it one that `filling_empty` reaches."""
+    empty = np.empty
+    vars(np)["empty"] = lambda shape, dtype: np.empty(shape, dtype)
+    try:
+        bridge()
+    finally:
+        vars(np)["empty"] = empty
+
+
 def _die_with_parent() -> None:
     """The parent never writes to our input, and however it ends, the input closes."""
     os.read(0, 1)
@@ -150,6 +163,7 @@ def serve(connection: Connection, arrays: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    _start_bridge()
     rest()
     loaded = None
     while True:

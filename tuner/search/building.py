@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tuner.db.database import Database
+from tuner.frontend.trace import deep_stack
 from tuner.measure.harness import Harness, Invocation, compilers
 from tuner.measure.messages import Result
 from tuner.measure.runner import Runner
@@ -26,6 +27,7 @@ _PATIENCE_SECONDS = 1.0
 _REPEAT_SECONDS = 0.02
 
 
+@deep_stack()
 def measure_templates(invocation: Invocation, database: Database, runner: Runner) -> int:
     """Stores what the database lacks, and says how many measurements that was.
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 from tuner.embeddings.graph import Graph, encode
@@ -30,7 +31,7 @@ class Candidate:
         return self.recipes[0]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Case:
     """The subgraphs of one function that have the same case key, and so share a recipe."""
 
@@ -43,9 +44,9 @@ class Case:
     def key(self) -> str:
         return self.graph.key
 
-    @property
+    @cached_property
     def plain(self) -> Candidate:
-        return Candidate(tuple(member.body for member in self.members), ((),) * len(self.members))
+        return self.candidate(Choice())
 
     def candidate(self, choice: Choice) -> Candidate:
         """Applies the steps that are legal here."""

@@ -3,25 +3,18 @@
 from __future__ import annotations
 
 import itertools
-import math
 import random
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
-
-import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
-from optuna.trial import TrialState
+from functools import cached_property
 
 from tuner.pipeline import Choice
 from tuner.search.cases import Candidate, Case
-from tuner.transforms import recipe as recipes
+from tuner.search.sampling import Sampler, ordered
 from tuner.transforms import space
 from tuner.transforms.recipe import Recipe
 
-_SEEDS_FIRST = 6
+_SEEDS_FIRST = 8
 _ATTEMPTS = 12
-_RANDOM_STARTS = 4
 
 
 class Study:
@@ -41,34 +34,26 @@ class Study:
         self.case = case
         self.seconds: dict[Candidate, float] = {}
         self._seeds = iter(seeds)
-        self._seen = {case.plain}
-        self._asked: set[str] = set()
-        self._dimensions = space.dimensions(case.members[0], case.machine)
-        self._distributions = {
-            name: _distribution(values) for name, values in self._dimensions.items()
-        }
-        earlier = list(history)
-        self._random = random.Random(f"{case.key} {len(earlier)}")
-        self._optuna = _quiet_study(self._random.getrandbits(32))
-        for recipe, seconds in earlier:
-            self._asked.add(recipes.digest(recipe))
-            self._teach(recipe, seconds)
-        self.tell(case.plain, plain_seconds)
+        self._lessons = list(history)
+        self._seen: set[Candidate] = set()
+        self._asked = {recipe for recipe, _ in self._lessons}
+        self._random = random.Random(f"{case.key} {len(self._lessons)}")
+        first = [self._seeded] * max(_SEEDS_FIRST - len(self._lessons), 1)
         turns = [self._varied, self._seeded, self._varied, self._sampled]
-        first = [self._seeded] * max(_SEEDS_FIRST - len(earlier) // 4, 1)
         self._sources = itertools.chain(first, itertools.cycle(turns))
         self._exhausted = False
+        self.tell(case.plain, plain_seconds)
 
     @property
     def best(self) -> Candidate:
-        return min(self.seconds, key=self.seconds.__getitem__)
+        return min(self.seconds.items(), key=lambda item: item[1])[0]
 
     @property
     def best_seconds(self) -> float:
         return min(self.seconds.values())
 
     def ranked(self) -> list[Candidate]:
-        return sorted(self.seconds, key=self.seconds.__getitem__)
+        return [candidate for candidate, _ in sorted(self.seconds.items(), key=lambda x: x[1])]
 
     def propose(self) -> Candidate | None:
         """None once nothing new can be found."""
@@ -83,20 +68,27 @@ class Study:
     def tell(self, candidate: Candidate, seconds: float | None) -> None:
         """None is a failure."""
         self._seen.add(candidate)
-        self._asked.add(recipes.digest(candidate.recipe))
+        self._asked.add(candidate.recipe)
         if candidate not in self.seconds:
-            self._teach(candidate.recipe, seconds)
+            self._lessons.append((candidate.recipe, seconds))
         if seconds is not None:
             self.seconds[candidate] = min(seconds, self.seconds.get(candidate, seconds))
 
+    # Finding the dimensions tries many steps, which a case that gets only seeds is spared.
+    @cached_property
+    def _dimensions(self) -> space.Dimensions:
+        return space.dimensions(self.case.members[0], self.case.machine)
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler(self._dimensions, self._random.getrandbits(32))
+
     def _fresh(self, choice: Choice) -> Candidate | None:
-        key = recipes.digest(choice.recipe)
-        if key in self._asked:
+        if choice.recipe in self._asked:
             return None
         candidate = self.case.candidate(choice)
-        legal_key = recipes.digest(candidate.recipe)
-        known = candidate in self._seen or legal_key in self._asked
-        self._asked |= {key, legal_key}
+        known = candidate in self._seen or candidate.recipe in self._asked
+        self._asked |= {choice.recipe, candidate.recipe}
         self._seen.add(candidate)
         return None if known else candidate
 
@@ -110,19 +102,19 @@ class Study:
         for name, values in self._dimensions.items():
             here = values.index(point[name])
             for place, value in enumerate(values):
-                steps = abs(place - here) if _ordered(values) else 1
                 if place != here:
-                    # A parameter with many values gets no more turns than one with two.
+                    # Near values are likelier, but any may switch a step on. A parameter with
+                    # many values gets no more turns than one with two.
+                    steps = abs(place - here) if here and ordered(values) else 1
                     moves.append((self._random.random() * steps * len(values), name, value))
         for _, name, value in sorted(moves, key=lambda move: move[0]):
             yield Choice(space.recipe_of({**point, name: value}), best.neighbour)
 
     def _sampled(self) -> Iterator[Choice]:
+        while self._lessons:
+            self._sampler.teach(*self._lessons.pop(0))
         for _ in range(_ATTEMPTS if self._dimensions else 0):
-            trial = self._optuna.ask(self._distributions)
-            # What the sampler learns is the recipe that is left once illegal steps are dropped.
-            self._optuna.tell(trial, state=TrialState.FAIL)
-            point = {name: self._dimensions[name][at] for name, at in trial.params.items()}
+            point = self._sampler.sample()
             yield Choice(space.recipe_of(point), self._most_like(point).neighbour)
 
     def _most_like(self, point: Mapping[str, object]) -> Candidate:
@@ -131,40 +123,3 @@ class Study:
             return sum(other[name] != value for name, value in point.items())
 
         return min(self.ranked(), key=differences)
-
-    def _teach(self, recipe: Recipe, seconds: float | None) -> None:
-        point = space.point_of(recipe, self._dimensions)
-        self._optuna.add_trial(
-            optuna.create_trial(
-                params={name: self._dimensions[name].index(at) for name, at in point.items()},
-                distributions=self._distributions,
-                state=TrialState.COMPLETE if seconds else TrialState.PRUNED,
-                value=math.log(seconds) if seconds else None,
-            )
-        )
-
-
-def _ordered(values: tuple[Any, ...]) -> bool:
-    return len(values) > 2 and all(type(value) in (int, float) for value in values)
-
-
-def _distribution(values: tuple[Any, ...]) -> BaseDistribution:
-    """Over positions in `values`."""
-    if _ordered(values):
-        return IntDistribution(0, len(values) - 1)
-    return CategoricalDistribution(range(len(values)))
-
-
-def _quiet_study(seed: int) -> optuna.Study:
-    """Optuna announces each new study. Its verbosity is put back, since the user may use it too."""
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            sampler = optuna.samplers.TPESampler(
-                n_startup_trials=_RANDOM_STARTS, multivariate=True, seed=seed
-            )
-        return optuna.create_study(sampler=sampler, direction="minimize")
-    finally:
-        optuna.logging.set_verbosity(verbosity)

@@ -11,6 +11,7 @@ from tuner import pipeline
 from tuner.db import location
 from tuner.db.database import Database
 from tuner.db.records import PlanEntry, TuningRecord, Winner
+from tuner.frontend.trace import deep_stack
 from tuner.measure.harness import Harness, Invocation, Mismatch
 from tuner.measure.runner import MeasurementError, Runner
 from tuner.pipeline import Choice, Prepared
@@ -82,7 +83,7 @@ def tune(
     report(Progress("compiling"))
     invocation = Invocation(function, tuple(args), kwargs or {}, math)
     prepared = invocation.prepare()
-    with Database(db) as database, Runner() as runner:
+    with Database(db) as database, Runner() as runner, deep_stack():
         session = _Session(prepared, database, report)
         try:
             report(Progress("running the original"))
