@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
 from tuner.embeddings.graph import Graph, encode
-from tuner.pipeline import Choice, Prepared
+from tuner.pipeline import Choice, Prepared, emit
 from tuner.transforms import recipe as recipes
 from tuner.transforms.ir import Body
 from tuner.transforms.machine import Machine
@@ -22,7 +23,9 @@ T = TypeVar("T")
 class Candidate:
     """A recipe applied to each member of a case. Candidates with the same code are equal."""
 
-    bodies: tuple[Body, ...]
+    code: bytes
+    """A digest of the C, since different IR may come to the same."""
+    bodies: tuple[Body, ...] = field(compare=False)
     recipes: tuple[Recipe, ...] = field(compare=False)
     neighbour: str | None = field(default=None, compare=False)
 
@@ -38,6 +41,7 @@ class Case:
     graph: Graph
     label: str
     members: tuple[Subgraph, ...]
+    prepared: Prepared
     machine: Machine
 
     @property
@@ -52,7 +56,10 @@ class Case:
         """Applies the steps that are legal here."""
         adapted = [recipes.adapt(choice.recipe, member, self.machine) for member in self.members]
         legal, bodies = zip(*adapted, strict=True)
-        return Candidate(bodies, legal, choice.neighbour if legal[0] else None)
+        own = {member.number: body for member, body in zip(self.members, bodies, strict=True)}
+        alone = [own.get(subgraph.number, ()) for subgraph in self.prepared.subgraphs]
+        code = hashlib.sha256(emit(self.prepared, alone).encode()).digest()
+        return Candidate(code, bodies, legal, choice.neighbour if legal[0] else None)
 
     def seconds(self, regions: Sequence[float]) -> float:
         return sum(regions[member.number] for member in self.members)
@@ -64,7 +71,7 @@ def cases_of(prepared: Prepared, machine: Machine) -> list[Case]:
         graph = encode(subgraph, machine, prepared.samples)
         groups.setdefault(graph.key, (graph, []))[1].append(subgraph)
     return [
-        Case(graph, _label(prepared.name, members[0]), tuple(members), machine)
+        Case(graph, _label(prepared.name, members[0]), tuple(members), prepared, machine)
         for graph, members in groups.values()
     ]
 

@@ -46,14 +46,14 @@ class Study:
 
     @property
     def best(self) -> Candidate:
-        return min(self.seconds.items(), key=lambda item: item[1])[0]
+        return self.ranked()[0]
 
     @property
     def best_seconds(self) -> float:
         return min(self.seconds.values())
 
     def ranked(self) -> list[Candidate]:
-        return [candidate for candidate, _ in sorted(self.seconds.items(), key=lambda x: x[1])]
+        return sorted(self.seconds, key=self.seconds.__getitem__)
 
     def propose(self) -> Candidate | None:
         """None once nothing new can be found."""
