@@ -16,7 +16,7 @@ from tuner.transforms.fusion import fuse, merge
 from tuner.transforms.gathering import Effects, Entry, gather
 from tuner.transforms.ir import Alloc, Body, Call, Check, For, Let, Program, Region, Stmt, Store
 from tuner.transforms.keys import key_of
-from tuner.transforms.loops import Refusal, addressed, checks, has_loops, obstacle
+from tuner.transforms.loops import Refusal, addressed, checks, depth, has_loops, obstacle
 from tuner.transforms.normal import normalised, shifted
 from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope, map_nested
@@ -121,6 +121,9 @@ class _Cutter:
             return None
         (*before, earlier), (*preamble, later) = first.fused, second.fused
         assert isinstance(earlier, For) and isinstance(later, For)
+        # A row's worth of work beside an unrelated plane's would only get in the way of its tiles.
+        if depth((earlier,)) != depth((later,)) and not _related(first.normal, second.normal):
+            return None
         if preamble:
             passed, moved = (Effects.of(b, scope, True) for b in ((earlier,), tuple(preamble)))
             if passed.precedes(moved):
@@ -186,6 +189,10 @@ class _Cutter:
 
 def _body(item: Stmt | _Group) -> Body:
     return item.normal if isinstance(item, _Group) else (item,)
+
+
+def _related(first: Body, second: Body) -> bool:
+    return bool(walk.written(first) & walk.free(second).keys())
 
 
 def _filled(body: Body) -> Buffer | None:

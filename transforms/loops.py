@@ -41,6 +41,18 @@ def has_loops(body: Iterable[Stmt]) -> bool:
     )
 
 
+def depth(body: Body) -> int:
+    """How deeply loops other than tiny ones are nested."""
+    return max(
+        (
+            depth(inner) + (isinstance(stmt, For) and not is_tiny(stmt))
+            for stmt in body
+            for inner in walk.bodies(stmt)
+        ),
+        default=0,
+    )
+
+
 def band(loop: For) -> list[For]:
     """The loop and those perfectly nested in it, outermost first."""
     found = [loop]

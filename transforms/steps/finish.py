@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tuner.transforms import build, walk
-from tuner.transforms.ir import Alias, Body, For, Stmt
+from tuner.transforms.expr import Expr, Op, Var
+from tuner.transforms.ir import Alias, Body, For, Let, Stmt
 from tuner.transforms.loops import checks, extent, is_tiny, loops_in
-from tuner.transforms.renaming import Renamer
+from tuner.transforms.operations import DIVISIONS, MATHS
+from tuner.transforms.renaming import Renamer, binders
 from tuner.transforms.scope import Scope, rewrite_loops
 from tuner.transforms.steps.promotion import promoted
 
 _MOST_UNROLLED = 96
 """How many statements a tiny loop may become."""
+_CHOICES = ("wrap", "select", "choose", "minimum", "maximum", "first_min", "first_max")
+_HOISTED = frozenset({*_CHOICES, *DIVISIONS, *MATHS})
 
 
 def finish(body: Body, scope: Scope) -> Body:
-    """Unrolls tiny loops, and keeps what innermost loops accumulate into one element in scalars."""
+    """Unrolls tiny loops, and takes out of innermost loops what need not be in them."""
     names = Renamer(body, scope.overlaps)
 
-    def promote(loop: For, here: Scope) -> Body | None:
+    def lighten(loop: For, here: Scope) -> Body | None:
+        if loop.kind == "vector":
+            return _with_invariants_hoisted(loop, names)
         if loop.kind != "serial" or loops_in(loop.body):
             return None
         if any(check.ordered for check in checks(loop.body)):
@@ -25,7 +33,25 @@ def finish(body: Body, scope: Scope) -> Body:
         before, changed, after = promoted(loop, here, names)
         return (*before, changed, *after)
 
-    return rewrite_loops(unrolled(body, names), scope, promote)
+    return rewrite_loops(unrolled(body, names), scope, lighten)
+
+
+def _with_invariants_hoisted(loop: For, names: Renamer) -> Body:
+    """C compilers leave an invariant `?:` or call in a loop, and then fail to vectorise it."""
+    bound = set(binders((loop,)))
+    lets: dict[Expr, Var] = {}
+
+    def hoist(expr: Expr) -> Expr:
+        if not isinstance(expr, Op) or expr.name not in _HOISTED:
+            return expr
+        if walk.loads(expr) or walk.variables(expr) & bound:
+            return expr
+        if expr not in lets:
+            lets[expr] = names.var(expr.name, expr.dtype)
+        return lets[expr]
+
+    loop = replace(loop, body=walk.rewrite_expressions(loop.body, hoist))
+    return (*(Let(var, value, span=loop.span) for value, var in lets.items()), loop)
 
 
 def unrolled(body: Body, names: Renamer) -> Body:

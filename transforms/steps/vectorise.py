@@ -126,8 +126,8 @@ def _require_lanes_apart(loop: For, scope: Scope) -> None:
         if not dependence.reorderable or dependence.first.index != ():
             raise Refusal(f"loop {loop.var.name} carries {dependence}")
     stores = [stmt for stmt in inside if isinstance(stmt, Store) and stmt.buffer not in local]
-    for total in (store for store in stores if store.accumulate and not store.index):
+    for total in (store for store in stores if not store.index):
         name = total.buffer.name
         mixed = any(s.buffer == total.buffer and s.accumulate != total.accumulate for s in stores)
-        if mixed or scope.sharing([name]) & walk.read(loop.body):
+        if mixed or not total.accumulate or scope.sharing([name]) & walk.read(loop.body):
             raise Refusal(f"loop {loop.var.name} does more with {name} than accumulate")

@@ -29,6 +29,8 @@ _FAST = ("-ffp-contract=fast", "-fassociative-math", "-freciprocal-math", "-fno-
 _GCC = (
     *("-fvect-cost-model=dynamic", "-fpeel-loops", "-funswitch-loops"),
     "--param=vect-max-peeling-for-alignment=0",
+    # Threading turns selects on one mask back into branches, which then stay scalar.
+    "-fno-thread-jumps",
 )
 _INSTALL = (
     "install one with `sudo apt install gcc` (Debian, Ubuntu), `sudo dnf install gcc` (Fedora), "
