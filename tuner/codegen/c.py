@@ -193,8 +193,8 @@ class _Writer:
             case Call():
                 self._call(stmt)
             case Return():
-                for k, value in enumerate(stmt.values):
-                    self._line(f"out[{k}].{word_field(value.dtype)} = {c.bare(value)};")
+                for k, word in enumerate(stmt.values):
+                    self._line(f"out[{k}].{word_field(word.dtype)} = {c.bare(word)};")
                 self._line(f"return {stmt.form};")
             case Region():
                 self._region(stmt)
@@ -298,8 +298,17 @@ class _Writer:
         outside, self._function = self._function, f"region_{region.number}"
         heading = f"__attribute__((noinline)) static int {self._function}({', '.join(parameters)})"
         with self._definition(heading):
+            # Compilers keep a conditionally stored value in a register only if it is a local.
+            cells = [cell for cell in scalars if cell.name not in self._c.places]
+            copies = {cell.name: self._c.fresh(cell.name) for cell in cells}
             self._through_pointers(scalars)
+            for cell in cells:
+                outer = self._c.place(cell, ())
+                self._line(f"{element_type(cell.dtype)} {copies[cell.name]} = {outer};")
+            self._c.places |= copies
             self._block(region.body)
+            for name, copy in copies.items():
+                self._line(f"*{self._c.name(name)} = {copy};")
             self._line("return 0;")
         with self._braces():
             if self._timers:

@@ -208,7 +208,8 @@ class Spelling:
         """The new value of `place`."""
         name, dtype = build.ACCUMULATIONS[accumulate], value.dtype
         if name == "add" and self._fused and is_float(dtype) and (factors := _factors(value)):
-            return f"{self.prelude.function('fma', dtype)}({', '.join(map(self.bare, factors))}, {place})"
+            operands = ", ".join([*map(self.bare, factors), place])
+            return f"{self.prelude.function('fma', dtype)}({operands})"
         return self._operation(Op(name, (value, value), dtype), [place, self.expr(value)], False)
 
 

@@ -32,9 +32,10 @@ def expand(body: Body, vector_bytes: int) -> Body:
     numbers = itertools.count()
 
     def rule(stmt: Stmt) -> Body:
-        if not isinstance(stmt, For) or any(isinstance(s, For) for s in statements(stmt.body)):
-            if not (isinstance(stmt, For) and stmt.kind == "vector"):
-                return (stmt,)
+        if not isinstance(stmt, For):
+            return (stmt,)
+        if stmt.kind != "vector" and any(isinstance(s, For) for s in statements(stmt.body)):
+            return (stmt,)
         return tuple(_Lanes(stmt, next(numbers), vector_bytes).statements())
 
     return rewrite_statements(body, rule)
@@ -95,7 +96,7 @@ class _Lanes:
         how = {buffer: str(stores[0].accumulate) for buffer, stores in accumulators.items()}
         totals = {b: self._lanes(b, "lanes", b.dtype) for b in accumulators}
         parts = {
-            buffer: self._lanes(buffer, "part", _summed_in(stores))
+            buffer: self._lanes(buffer, "part", _summed_in(stores) if width > 1 else buffer.dtype)
             for buffer, stores in accumulators.items()
             if how[buffer] == "sum"
         }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from string import Template
 
+from tuner.codegen import elementary
 from tuner.transforms.expr import ITEMSIZE, DType, is_complex, is_float, real_part
 from tuner.transforms.operations import MATHS
 
@@ -64,7 +65,8 @@ _FLOAT = {
     "isfinite": "$T a | return __builtin_fabs$F(a) < __builtin_inf$F();",
     "signbit": "$T a | return __builtin_copysign$F(1, a) < 0;",
     "to_uint64": "$T a | return a < 0 ? (uint64_t)(int64_t)a : (uint64_t)a;",
-    "fma": "$T a, $T b, $T c |\n#if defined __FP_FAST_FMA || defined __FMA__ || defined __aarch64__\n"
+    "fma": "$T a, $T b, $T c |\n"
+    "#if defined __FP_FAST_FMA || defined __FMA__ || defined __aarch64__\n"
     "    return __builtin_fma$F(a, b, c);\n#else\n    return a * b + c;\n#endif\n",
     "remainder": "$T a, $T b | $T r = __builtin_fmod$F(a, b); if (b == 0) return r;"
     " return r == 0 ? __builtin_copysign$F(0, b) : (b < 0) != (r < 0) ? r + b : r;",
@@ -83,10 +85,12 @@ _COMPLEX = {
     " if (x == 0 && y == 0) return __builtin_complex(p / x, q / x);"
     " if (x >= y) { $R t = s / r, k = 1 / (r + s * t);"
     " return __builtin_complex((p + q * t) * k, (q - p * t) * k); }"
-    " $R t = r / s, k = 1 / (s + r * t); return __builtin_complex((p * t + q) * k, (q * t - p) * k);",
+    " $R t = r / s, k = 1 / (s + r * t);"
+    " return __builtin_complex((p * t + q) * k, (q * t - p) * k);",
     "power": "$T a, $T b | if (b == 0) return 1; $R n = __real__ b;"
     ' if (a == 0) return n > 0 ? 0 : __builtin_complex(__builtin_nan$F(""), __builtin_nan$F(""));'
-    " if (__imag__ b != 0 || !(__builtin_fabs$F(n) < 100) || n != (int)n) return __builtin_cpow$F(a, b);"
+    " if (__imag__ b != 0 || !(__builtin_fabs$F(n) < 100) || n != (int)n)"
+    " return __builtin_cpow$F(a, b);"
     " $T y = 1; for (int k = n < 0 ? -n : n; k; k >>= 1, a *= a) if (k & 1) y *= a;"
     " return n < 0 ? 1 / y : y;",
     "isnan": "$T a | return (__real__ a != __real__ a) | (__imag__ a != __imag__ a);",
@@ -106,8 +110,8 @@ static inline void *tn_reserve(tn_context *cx, tn_slot *slot, double bytes) {
 }""",
     "tn_unused": """\
 /* The first of some slots, `step` apart, that none of the listed pointers is in. */
-static tn_slot *tn_unused(tn_context *cx, tn_slot *slot, int64_t step, int count, const int *cells) {
-    for (int k = 0; k < count; k++) {
+static tn_slot *tn_unused(tn_context *cx, tn_slot *slot, int64_t step, int n, const int *cells) {
+    for (int k = 0; k < n; k++) {
         char *at = cx->pointers[cells[k]];
         if (at && at >= slot->data && at - slot->data < slot->bytes) slot += step, k = -1;
     }
@@ -152,6 +156,10 @@ class Prelude:
         symbol = (MATHS.get(operation) or _BUILT_IN.get(operation, operation)) + suffix
         if is_complex(dtype):
             return f"__builtin_{'c' * (operation != 'conjugate')}{symbol.replace('fabs', 'abs')}"
+        if symbol not in self._vector_functions and operation in elementary.FUNCTIONS:
+            fma = self.function("fma", dtype)
+            self._definitions[name] = elementary.definition(operation, dtype, name, fma)
+            return name
         if symbol not in self._vector_functions:
             return f"__builtin_{symbol}"
         operands = ", ".join(

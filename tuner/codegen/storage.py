@@ -25,7 +25,7 @@ _LARGEST_ON_STACK = 2048
 
 @dataclass(frozen=True, slots=True)
 class Home:
-    """Slots from `slot` on. With `cells`, any of `len(cells) + 1` that those pointers are not in."""
+    """A slot. With `cells`, any of `len(cells) + 1` from there that those pointers are not in."""
 
     slot: int
     is_result: bool = False
@@ -36,7 +36,7 @@ class Storage:
     """A buffer without a home is a local variable or array.
 
     Buffers that are never alive together share a slot. One that a stored pointer may outlive
-    takes turns among slots of its own, so that its earlier instances last while they are pointed to.
+    takes turns among slots of its own, so that an earlier instance lasts while it is pointed to.
     """
 
     def __init__(self, body: Body) -> None:
@@ -79,11 +79,11 @@ class Storage:
         alive: dict[int, int] = {}
         for position, stmt in enumerate(body):
             alive = {slot: end for slot, end in alive.items() if end >= position}
-            if isinstance(stmt, Alloc) and not _fits_on_stack(stmt.buffer):
-                if (name := stmt.buffer.name) not in self.homes:
-                    slot = next(k for k in itertools.count() if k not in busy and k not in alive)
-                    self.homes[name], alive[slot] = Home(slot), last.get(name, position)
-                    self.scratch_slots = max(self.scratch_slots, slot + 1)
+            buffer = stmt.buffer if isinstance(stmt, Alloc) else None
+            if buffer and buffer.name not in self.homes and not _fits_on_stack(buffer):
+                slot = next(k for k in itertools.count() if k not in busy and k not in alive)
+                self.homes[buffer.name], alive[slot] = Home(slot), last.get(buffer.name, position)
+                self.scratch_slots = max(self.scratch_slots, slot + 1)
             for inner in bodies(stmt):
                 self._share(inner, busy | set(alive))
 

@@ -29,12 +29,15 @@ def _usable(wanted: Path) -> Path:
             raise PermissionError("it is read-only")
     except OSError as error:
         warnings.warn(f"compiled code cannot be kept in {wanted}: {error}", stacklevel=1)
-        temporary, owner = Path(tempfile.mkdtemp(prefix="kindred-tuner-")), os.getpid()
-        atexit.register(
-            lambda: owner == os.getpid() and shutil.rmtree(temporary, ignore_errors=True)
-        )
+        temporary = Path(tempfile.mkdtemp(prefix="kindred-tuner-"))
+        atexit.register(_remove, temporary, os.getpid())
         return temporary
     return wanted
+
+
+def _remove(temporary: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(temporary, ignore_errors=True)
 
 
 def write(path: Path, data: bytes) -> None:

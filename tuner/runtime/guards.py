@@ -33,7 +33,7 @@ def fetcher(reads: Sequence[Read], sizes: tuple[int, int]) -> Fetcher:
     known: list[object] = [None] * len(reads)
 
     def recognise(position: int, value: object, token: object) -> bool:
-        same = identify(value) == reads[position].expect[1]
+        same: bool = identify(value) == reads[position].expect[1]
         known[position] = token if same else known[position]
         return same
 

@@ -63,7 +63,7 @@ def current_stamps(options: Options, program: str) -> tuple[str, ...]:
 
 @functools.cache
 def _own_version() -> str:
-    """Changes with any file of this package, so that no variant outlives the compiler that made it."""
+    """Changes with any file of this package, so that no variant outlives its compiler."""
     import tuner.transforms
 
     tops = dict.fromkeys(
@@ -99,7 +99,8 @@ class Shelf:
                 text = path.read_text()
                 if digest(text) == path.stem:
                     fields: dict[str, Any] = json.loads(text)
-                    yield Manifest(**fields | {k: tuple(fields[k]) for k in ("stamps", "sizes")})
+                    fields |= {key: tuple(fields[key]) for key in ("stamps", "sizes")}
+                    yield Manifest(**fields)
 
     def add(self, manifest: Manifest) -> None:
         """A cache that cannot be written costs time, never the call."""
