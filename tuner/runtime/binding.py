@@ -36,8 +36,12 @@ class Binder:
 
     def __call__(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
         given = len(args)
-        if not kwargs and given == self._positional == len(self._names):
-            return args
+        if not kwargs and self._positional == len(self._names):
+            if given == self._positional:
+                return args
+            trailing = self._function.__defaults__ or ()
+            if 0 < self._positional - given <= len(trailing):
+                return args + trailing[given - self._positional :]
         if self._by_position <= given <= self._positional:
             defaults = self._function.__defaults__ or ()
             known = dict(

@@ -14,7 +14,10 @@ long long PyLong_AsLongLong(PyObject *);
 unsigned long long PyLong_AsUnsignedLongLongMask(PyObject *);
 double PyFloat_AsDouble(PyObject *);
 void Py_IncRef(PyObject *), Py_DecRef(PyObject *), PyErr_Clear(void), PyEval_RestoreThread(void *);
-void *PyEval_SaveThread(void);
+void *PyEval_SaveThread(void), *PyLong_AsVoidPtr(PyObject *);
+typedef struct { const char *name; void *function; int flags; const char *doc; } method;
+enum { ONE_ARGUMENT = 0x8, VECTOR_OF_ARGUMENTS = 0x80 };
+PyObject *PyCMethod_New(method *, PyObject *, PyObject *, PyObject *), *PyLong_FromVoidPtr(void *);
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -276,8 +279,11 @@ static int unpack(const plan *p, PyObject *inputs, tn_word *word) {
     return 1;
 }
 
-/* Gives (status, the result's words as bytes, the arrays that own the results' memory...). */
-PyObject *tuner_call(const plan *p, PyObject *inputs, PyObject *on_request) {
+/* Takes the plan's address, the inputs, and what answers host requests. Gives the status, the
+   result's words as bytes, and then the arrays that own the results' memory. */
+static PyObject *run(PyObject *unbound, PyObject *const *args, ssize_t count) {
+    const plan *p = PyLong_AsVoidPtr(args[0]);
+    PyObject *inputs = args[1], *on_request = args[2];
     tn_word in[p->in_words + 1], out[p->out_words + 1];
     tn_slot results[p->results + 1];
     void *pointers[p->pointers + 1];
@@ -319,4 +325,12 @@ int tuner_accepts(const plan *p, PyObject *inputs) {
 }
 
 /* The address of an array's first element, which Python itself is slow to give. */
-void *tuner_address(PyObject *object) { return as_array(object)->data; }
+static PyObject *address(PyObject *unbound, PyObject *object) {
+    return PyLong_FromVoidPtr(as_array(object)->data);
+}
+
+/* Those two as built-in functions, which cost a tenth of a call through ctypes. */
+PyObject *tuner_built_in(int which) {
+    static method methods[] = {{"run", run, VECTOR_OF_ARGUMENTS}, {"address", address, ONE_ARGUMENT}};
+    return PyCMethod_New(methods + which, 0, 0, 0);
+}

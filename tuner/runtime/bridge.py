@@ -5,7 +5,9 @@ from __future__ import annotations
 import ctypes
 import functools
 import threading
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,25 +17,33 @@ from tuner.runtime.interface import DTYPES
 _LOADING = threading.Lock()
 
 
-def bridge() -> ctypes.PyDLL:
+class Bridge(NamedTuple):
+    """See bridge.c."""
+
+    run: Callable[[int, tuple[Any, ...], object], tuple[Any, ...]]
+    address: Callable[[np.ndarray[Any, Any]], int]
+    accepts: Callable[[int, tuple[Any, ...]], int]
+    junk_scratch: Callable[[], None]
+
+
+def bridge() -> Bridge:
     with _LOADING:
         return _load()
 
 
 @functools.cache
-def _load() -> ctypes.PyDLL:
+def _load() -> Bridge:
     source = "".join(Path(__file__).with_name(name).read_text() for name in ("abi.h", "bridge.c"))
     library = ctypes.PyDLL(str(toolchain.build(source)))
     anything = ctypes.py_object
     library.tuner_start.argtypes = [ctypes.c_ssize_t, anything, anything, ctypes.c_int64]
-    library.tuner_call.argtypes = [ctypes.c_void_p, anything, anything]
     library.tuner_accepts.argtypes = [ctypes.c_void_p, anything]
-    library.tuner_call.restype = anything
-    library.tuner_address.argtypes, library.tuner_address.restype = [anything], ctypes.c_size_t
+    library.tuner_built_in.restype = anything
     dtypes = tuple(map(np.dtype, DTYPES))
     library.tuner_start(object.__basicsize__, np.empty, dtypes, host.machine().threads)
     _lend_blas(library)
-    return library
+    built_in = library.tuner_built_in
+    return Bridge(built_in(0), built_in(1), library.tuner_accepts, library.tuner_junk_scratch)
 
 
 def _lend_blas(library: ctypes.PyDLL) -> None:

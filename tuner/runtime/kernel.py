@@ -66,7 +66,7 @@ def _input_entry(read: Read, written: bool) -> tuple[int, int, int]:
 
 class Kernel:
     def __init__(self, library: Path, interface: Interface) -> None:
-        self._call = bridge().tuner_call
+        self._call = bridge().run
         self._library = ctypes.CDLL(str(library))
         about = json.loads(
             ctypes.string_at(ctypes.addressof(ctypes.c_char.in_dll(self._library, "tuner_about")))
@@ -92,7 +92,7 @@ class Kernel:
             timings=self._timings,
             **{name: about[name] for name in ("scratch", "results", "pointers", "regions", "blas")},
         )
-        self._address = ctypes.c_void_p(ctypes.addressof(self._plan))
+        self._address = ctypes.addressof(self._plan)
         self._on_request = self._answer if self._requests else None
 
     def __call__(self, inputs: Sequence[Any]) -> Any:
@@ -114,7 +114,7 @@ class Kernel:
 
     def accepts(self, inputs: Sequence[Any]) -> bool:
         """Whether the guards hold. Nothing runs."""
-        return bool(bridge().tuner_accepts(self._address, tuple(inputs)))
+        return bool(bridge().accepts(self._address, tuple(inputs)))
 
     def timings(self) -> list[float]:
         """Seconds in each region during the last call, if the code has timers."""
@@ -131,4 +131,4 @@ class Kernel:
 
 def junk_scratch() -> None:
     """Fills the reused scratch memory, so that code that reads it unwritten shows."""
-    bridge().tuner_junk_scratch()
+    bridge().junk_scratch()

@@ -22,7 +22,7 @@ class Decoder:
 
     def __init__(self, form: Form, borrowed: bool = False) -> None:
         self._codes, self._borrowed = "", borrowed
-        self._address = bridge().tuner_address
+        self._address = bridge().address
         self.make = self._maker(form)
         self.words = len(self._codes)
         self.unpack = struct.Struct(f"={self._codes}").unpack_from
@@ -113,7 +113,7 @@ def _view(
     owner: np.ndarray[Any, Any] | None,
 ) -> np.ndarray[Any, Any]:
     if owner is not None and (owner.flags.c_contiguous or owner.flags.f_contiguous):
-        return np.ndarray(shape, dtype, owner, pointer - bridge().tuner_address(owner), strides)
+        return np.ndarray(shape, dtype, owner, pointer - bridge().address(owner), strides)
     data = pointer, owner is not None and not owner.flags.writeable
     interface = {
         "version": 3,
