@@ -80,3 +80,19 @@ def test_a_loop_with_maths_functions_is_vectorised():
     assert any(
         "tn_exp_" in " ".join(lines[k - 1 : k + 2]) for k in toolchain.vectorised_lines(source)
     )
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_magnitude_and_exponential(dtype):
+    def both(z):
+        return np.abs(z), np.exp(z)
+
+    parts = [*SPECIAL, 710.1, 89.0, 1e30, 2.5, -7.25]
+    with np.errstate(all="ignore"):
+        z = np.array([complex(x, y) for x in parts for y in parts if not 1e-50 < y < 1e-40], dtype)
+        pairs = zip(tuner.jit(both, strict=True)(z), both(z), strict=True)
+    for actual, expected in pairs:
+        assert actual.dtype == expected.dtype
+        info = np.finfo(dtype)
+        for part in (np.real, np.imag):
+            np.testing.assert_allclose(part(actual), part(expected), 4 * info.eps, info.tiny)

@@ -19,7 +19,7 @@ C_TYPES: dict[DType, str] = {
 }
 
 # Each is `parameters | body`. $T is the operands' type, $R its real part, $U its unsigned twin,
-# and $F the suffix of maths functions for it.
+# $F the suffix of maths functions for it, and $exp the real function of that name.
 _ANY = {
     "select": "_Bool c, $T a, $T b | return c ? a : b;",
     "square": "$T a | return a * a;",
@@ -93,6 +93,16 @@ _COMPLEX = {
     " return __builtin_cpow$F(a, b);"
     " $T y = 1; for (int k = n < 0 ? -n : n; k; k >>= 1, a *= a) if (k & 1) y *= a;"
     " return n < 0 ? 1 / y : y;",
+    # These two are written out, since the C library's cannot be vectorised.
+    "absolute": "$T a | $R p = __builtin_fabs$F(__real__ a), q = __builtin_fabs$F(__imag__ a);"
+    " $R big = p > q ? p : q, small = p > q ? q : p, ratio = small / (big == 0 ? 1 : big);"
+    " $R y = big == 0 ? p + q : big * __builtin_sqrt$F(1 + ratio * ratio), top = __builtin_inf$F();"
+    " return (p == top) | (q == top) ? top : y;",
+    "exp": "$T a | $R p = __real__ a, q = __imag__ a, top = __builtin_inf$F();"
+    " _Bool large = p > 80, odd = !(__builtin_fabs$F(q) < top) & (__builtin_fabs$F(p) == top);"
+    " $R size = $exp(large ? p - 32 : p), rest = large ? ($R)78962960182680.69 : 1;"
+    " $R x = size * $cos(q) * rest, y = size * $sin(q) * rest;"
+    " return __builtin_complex(odd ? size : x, q == 0 ? q : odd & (p < 0) ? 0 : y);",
     "isnan": "$T a | return (__real__ a != __real__ a) | (__imag__ a != __imag__ a);",
     "isinf": "$T a | return __builtin_isinf(__real__ a) || __builtin_isinf(__imag__ a);",
     "isfinite": "$T a | return __builtin_isfinite(__real__ a) && __builtin_isfinite(__imag__ a);",
@@ -147,15 +157,18 @@ class Prelude:
         template = _templates(dtype).get(operation)
         if template:
             parameters, body = template.split(" |", 1)
-            returned = C_TYPES[_RETURNS.get(operation, dtype)]
+            own = real_part(dtype) if operation == "absolute" else dtype
+            returned = C_TYPES[_RETURNS.get(operation, own)]
             fields = {"T": C_TYPES[dtype], "R": C_TYPES[real_part(dtype)], "F": suffix}
             fields |= {"U": f"u{dtype.removeprefix('u')}_t", "BITS": str(8 * ITEMSIZE[dtype])}
+            used = (other for other in Template(body).get_identifiers() if other in MATHS)
+            fields |= {other: self.function(other, real_part(dtype)) for other in used}
             text = f"static inline {returned} {name}({parameters}) {{{body} }}"
             self._definitions[name] = Template(text).substitute(fields)
             return name
         symbol = (MATHS.get(operation) or _BUILT_IN.get(operation, operation)) + suffix
         if is_complex(dtype):
-            return f"__builtin_{'c' * (operation != 'conjugate')}{symbol.replace('fabs', 'abs')}"
+            return f"__builtin_{'c' * (operation != 'conjugate')}{symbol}"
         if symbol not in self._vector_functions and operation in elementary.FUNCTIONS:
             fma = self.function("fma", dtype)
             self._definitions[name] = elementary.definition(operation, dtype, name, fma)
