@@ -22,7 +22,7 @@ from tuner.transforms import dependences, walk
 from tuner.transforms.ir import Body, For
 from tuner.transforms.loops import is_tiny
 from tuner.transforms.scope import Scope, scoped_loops
-from tuner.transforms.strides import streams, stride_costs
+from tuner.transforms.strides import jump_cost
 from tuner.transforms.subgraph import Subgraph
 
 Path: TypeAlias = tuple[For, ...]
@@ -109,8 +109,10 @@ def _along(path: Path, kinds: Mapping[str, str]) -> dict[str, For]:
 
 
 def _unit(path: Path, kinds: Mapping[str, str]) -> For:
-    work = path[-1].body
-    candidates = [
-        loop for loop in reversed(path) if kinds[loop.axis] != "serial" and streams(work, loop.var)
-    ]
-    return min(candidates, key=lambda loop: stride_costs(work, loop.var), default=path[-1])
+    """Between equals, as in a convolution, lanes are better spent on outputs than on terms."""
+    ranks = {
+        position: (cost, kinds[loop.axis] != "parallel", -position)
+        for position, loop in enumerate(path)
+        if kinds[loop.axis] != "serial" and (cost := jump_cost(path[-1].body, loop.var)) is not None
+    }
+    return path[min(ranks, key=ranks.__getitem__, default=-1)]

@@ -42,17 +42,25 @@ def step_cost(buffer: Buffer, index: tuple[Expr, ...], var: Var) -> int:
     return cost
 
 
+def _costs(body: Body, var: Var) -> list[tuple[int, bool]]:
+    """The step of each distinct access, and whether it stores."""
+    distinct = {(one.buffer, one.index, isinstance(one, Store)) for one in elements(body)}
+    return [(step_cost(buffer, index, var), stores) for buffer, index, stores in distinct]
+
+
 def stride_costs(body: Body, var: Var) -> tuple[int, int]:
     """The cost of advancing `var` for all accesses, and for the stores among them."""
-    distinct = {(one.buffer, one.index, isinstance(one, Store)) for one in elements(body)}
-    costs = [(step_cost(buffer, index, var), stores) for buffer, index, stores in distinct]
+    costs = _costs(body, var)
     stored = sum(cost for cost, stores in costs if stores)
     return sum(cost for cost, _ in costs) + stored, stored
 
 
-def streams(body: Body, var: Var) -> bool:
-    """Whether some access moves to the next element as `var` advances."""
-    return any(step_cost(one.buffer, one.index, var) == 1 for one in elements(body))
+def jump_cost(body: Body, var: Var) -> int | None:
+    """The cost of the steps that skip elements, or None if no access takes the next element."""
+    costs = _costs(body, var)
+    if all(cost != 1 for cost, _ in costs):
+        return None
+    return sum(cost * (1 + stores) for cost, stores in costs if cost > 1)
 
 
 def itemsize(body: Body) -> int:

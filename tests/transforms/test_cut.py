@@ -134,6 +134,11 @@ def test_roles_follow_the_heaviest_nest():
     }
 
 
+def test_a_convolution_spends_its_lanes_on_outputs():
+    given = roles(subgraph("for i in range(n - m):\n for k in range(m): Y[i] += X[i + k] * Z[k]"))
+    assert given["unit"] == given["outer"] != given["inner"]
+
+
 @pytest.mark.parametrize(
     ("statement", "kind"),
     [

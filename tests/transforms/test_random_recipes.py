@@ -96,6 +96,7 @@ class Writer:
         last, other = counters[-1], self.rng.choice(counters)
         forms = [f"{last} > 0", f"{last} == 0", f"{last} != {other}", f"{last} < n - 1", "n > 3"]
         forms += [f"{last} < {other}", f"{last} > 0 and Z[{last}] > 0", f"{last} % 2 == 0"]
+        forms += [f"I[{other}] <= {last}"]
         return self.rng.choice([*forms, f"Y[{last}] > 0", f"Y[{other}] > 0", f"I[{last}] < 3"])
 
     def loop(self, counters, local, depth):

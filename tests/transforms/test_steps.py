@@ -234,6 +234,18 @@ def test_vectorise_promotes_sums_and_converts_branches():
     """)
 
 
+def test_interleaved_stores_get_a_loop_of_their_own():
+    source = """
+        for i in range(n // 2):
+            v = Y[i] * Y[i]
+            X[2 * i] += v
+            X[2 * i + 1] = v + 1.0
+    """
+    assert kinds(scheduled(source, Vectorise("inner", 1))) == ["serial", "vector", "vector"]
+    reading = source.replace("v + 1.0", "v + X[2 * i]")
+    assert kinds(scheduled(reading, Vectorise("inner", 1))) == ["vector"]
+
+
 def test_vectorise_keeps_branches_on_request_or_when_they_guard_an_access():
     assert found(If, scheduled(PAIRS, Vectorise("inner", masks=False)))
     source = """
@@ -351,6 +363,7 @@ def test_blas_takes_transposes_offsets_and_factors(update):
 
 def test_blas_refuses_other_semirings_shared_memory_and_inexact_scaling():
     assert "matrix product" in refusal(SEMIRING, Blas())
+    assert refusal(PRODUCT.replace("A[i, k]", "X[i + k]"), Blas())
     assert refusal(PRODUCT.replace("C[i, j] = 0.0", "v = 0"), Blas(), overlaps=["AC"])
     assert refusal(PRODUCT.replace("+= ", "+= alpha * "), Blas(), math="exact")
 

@@ -108,10 +108,10 @@ class _Product:
         depth = chosen.get((False, True, True))
         if depth is None or not (rows or columns):
             return None
-        if rows and columns:
-            both = {rows.var, columns.var}
-            if any(both <= walk.variables(subscript) for subscript in store.index):
-                return None
+        # Two counters in one subscript make a convolution, whose rows overlap.
+        counters = {loop.var for loop in loops}
+        if any(len(counters & walk.variables(at)) > 1 for index in indices for at in index):
+            return None
         if rows is None:
             rows, columns, left, right = columns, None, right, left
         used = [loop.var for loop in (rows, columns, depth) if loop]

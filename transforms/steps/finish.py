@@ -7,11 +7,12 @@ from dataclasses import replace
 from tuner.transforms import build, walk
 from tuner.transforms.expr import Expr, Op, Var
 from tuner.transforms.ir import Alias, Body, For, Let, Stmt
-from tuner.transforms.loops import checks, extent, is_tiny, loops_in
+from tuner.transforms.loops import checks, extent, is_tiny, loops_in, pinned
 from tuner.transforms.operations import DIVISIONS, MATHS
 from tuner.transforms.renaming import Renamer, binders
 from tuner.transforms.scope import Scope, rewrite_loops
 from tuner.transforms.steps.promotion import promoted
+from tuner.transforms.steps.staging import staged
 
 _MOST_UNROLLED = 96
 """How many statements a tiny loop may become."""
@@ -25,7 +26,9 @@ def finish(body: Body, scope: Scope) -> Body:
 
     def lighten(loop: For, here: Scope) -> Body | None:
         if loop.kind == "vector":
-            return _with_invariants_hoisted(loop, names)
+            lets, loop = _with_invariants_hoisted(loop, names)
+            bounds, loop = pinned(loop, names)
+            return lets + bounds + staged(loop, here, names)
         if loop.kind != "serial" or loops_in(loop.body):
             return None
         if any(check.ordered for check in checks(loop.body)):
@@ -36,7 +39,7 @@ def finish(body: Body, scope: Scope) -> Body:
     return rewrite_loops(unrolled(body, names), scope, lighten)
 
 
-def _with_invariants_hoisted(loop: For, names: Renamer) -> Body:
+def _with_invariants_hoisted(loop: For, names: Renamer) -> tuple[Body, For]:
     """C compilers leave an invariant `?:` or call in a loop, and then fail to vectorise it."""
     bound = set(binders((loop,)))
     lets: dict[Expr, Var] = {}
@@ -51,7 +54,7 @@ def _with_invariants_hoisted(loop: For, names: Renamer) -> Body:
         return lets[expr]
 
     loop = replace(loop, body=walk.rewrite_expressions(loop.body, hoist))
-    return (*(Let(var, value, span=loop.span) for value, var in lets.items()), loop)
+    return tuple(Let(var, value, span=loop.span) for value, var in lets.items()), loop
 
 
 def unrolled(body: Body, names: Renamer) -> Body:

@@ -45,7 +45,7 @@ class _Cuts:
         self.starts: list[Expr] = []
         self.stops: list[Expr] = []
         self.values: dict[Expr, Expr] = {}
-        self._var, self._facts = loop.var, scope.inside(loop).facts
+        self._var, self._scope, self._facts = loop.var, scope, scope.inside(loop).facts
         self._changing = Changing.within(loop.body, scope)
         exprs = (expr for stmt in walk.statements(loop.body) for expr in walk.expressions(stmt))
         for node in dict.fromkeys(walk.subexpressions(*exprs)):
@@ -64,7 +64,10 @@ class _Cuts:
     def _threshold(self, natural: Expr) -> tuple[Expr, bool] | None:
         """`(t, True)` if `natural >= 0` means `counter >= t`; `(t, False)` if `counter < t`."""
         factor = coefficient(natural, self._var)
-        if not factor or walk.loads(natural) or self._changing.affects(natural):
+        if not factor or self._changing.affects(natural):
+            return None
+        # A threshold is evaluated before the loop, even where the loop would not have reached it.
+        if not all(self._scope.in_bounds(load.buffer, load.index) for load in walk.loads(natural)):
             return None
         rest = build.sub(natural, build.mul(self._var, factor))
         if factor > 0:
