@@ -60,19 +60,17 @@ def with_numba(name, parallel):
 
 
 def run(function, arguments):
-    """The outputs, the seconds taken, and the cores kept busy."""
+    """The outputs and the seconds taken."""
     from tuner.measure.observing import rest
     from tuner.measure.outputs import outputs_of
 
     fresh = copy.deepcopy(arguments)
     rest()
-    cpu, start = time.process_time(), time.perf_counter()
+    start = time.perf_counter()
     result = function(*fresh)
     seconds = time.perf_counter() - start
-    # The time of a thread that is still running is counted only at the next clock tick.
-    cores = (time.process_time() - cpu) / seconds
     arrays = [k for k, value in enumerate(fresh) if isinstance(value, np.ndarray)]
-    return outputs_of(result, fresh, arrays), seconds, cores
+    return outputs_of(result, fresh, arrays), seconds
 
 
 def mismatch(expected, actual, strict):
@@ -111,17 +109,33 @@ def numba_peers(name, arguments, expected):
     return peers, excluded
 
 
-def region_lines(source):
-    """The lines of each region's C functions."""
-    lines, region = {}, None
+def innermost_loops(source):
+    """For each region, the lines of each innermost loop in its C functions."""
+    loops, region, start, closing = {}, None, None, None
     for number, line in enumerate(source.splitlines(), 1):
-        if heading := re.match(r"\w.*\bregion_(\d+)(_\w*)?\(.*[^;]$", line):
+        if heading := re.match(r"\w.*\bregion_(\d+)(_\w*)?\(.*\{$", line):
             region = int(heading[1])
-        if region is not None:
-            lines.setdefault(region, set()).add(number)
-        if line.startswith("}"):
+        elif line.startswith("}"):
             region = None
-    return lines
+        elif opening := re.match(r"( +)for \(.*\{$", line):
+            # The compiler may report a loop at the pragma before it.
+            start, closing = number - 1, opening[1] + "}"
+        elif line == closing:
+            loops.setdefault(region, []).append(set(range(start, number)))
+            closing = None
+    return loops
+
+
+def cores_used(function, arguments, seconds):
+    """CPU time over wall time. Threads' time is counted in ticks, so this takes several runs."""
+    from tuner.measure.observing import rest
+
+    fresh = [copy.deepcopy(arguments) for _ in range(min(int(0.2 / seconds) + 1, 10))]
+    rest()
+    cpu, start = time.process_time(), time.perf_counter()
+    for one in fresh:
+        function(*one)
+    return (time.process_time() - cpu) / (time.perf_counter() - start)
 
 
 def hot_subgraphs(function, arguments, db):
@@ -138,12 +152,13 @@ def hot_subgraphs(function, arguments, db):
     kernel(prepared.inputs)
     timings = kernel.timings()
     source = pipeline.emit(prepared, bodies)
-    vectorised, lines = toolchain.vectorised_lines(source), region_lines(source)
+    reported, loops = toolchain.vectorised_lines(source), innermost_loops(source)
     return [
         {
-            "line": min((span.line for span in subgraph.spans), default=0),
+            "line": subgraph.spans[0].line if subgraph.spans else 0,
             "share": timings[subgraph.number] / sum(timings),
-            "vectorised": bool(vectorised & lines.get(subgraph.number, set())),
+            "vectorised": sum(bool(reported & loop) for loop in loops.get(subgraph.number, ())),
+            "loops": len(loops.get(subgraph.number, ())),
             "recipe": recipe.describe(choice.recipe),
         }
         for subgraph, choice in pairs
@@ -163,22 +178,22 @@ def measure(name, trials, rounds, db):
         return {"error": outcome.note}
     tuning_seconds = time.perf_counter() - start
     ours = tuner.compile(original, *arguments, db=db, strict=True)
-    expected, seconds, _ = run(original, arguments)
+    expected, seconds = run(original, arguments)
     peers, excluded = numba_peers(name, arguments, expected)
     contenders = {"ours": ours, "numpy": original, **peers}
-    best = {"numpy": (seconds, 1.0)}
+    best = {"numpy": seconds}
     for _ in range(rounds):
         for contender, function in contenders.items():
-            if contender == "ours" or best.get(contender, (0,))[0] < SLOW_SECONDS:
-                outputs, *timing = run(function, arguments)
+            if contender == "ours" or best.get(contender, 0) < SLOW_SECONDS:
+                outputs, seconds = run(function, arguments)
                 if contender == "ours" and (problem := mismatch(expected, outputs, strict=True)):
                     return {"error": f"wrong result: {problem}"}
-                best[contender] = min(tuple(timing), best.get(contender, tuple(timing)))
+                best[contender] = min(seconds, best.get(contender, seconds))
     return {
-        "seconds": {contender: timing[0] for contender, timing in best.items()},
+        "seconds": best,
         "excluded": excluded,
-        "ratio": min(best[peer][0] for peer in PEERS if peer in best) / best["ours"][0],
-        "cores": best["ours"][1],
+        "ratio": min(best[peer] for peer in PEERS if peer in best) / best["ours"],
+        "cores": cores_used(ours, arguments, best["ours"]),
         "hot": hot_subgraphs(original, arguments, db),
         "trials": outcome.trials,
         "tuning_seconds": tuning_seconds,
@@ -205,7 +220,7 @@ def describe(name, result):
     cells += [f"{result['ratio']:.2f}x", f"{result['cores']:.1f}"]
     hot = [
         f"    line {one['line']}: {one['share']:.0%} of the time, "
-        f"{'vectorised' if one['vectorised'] else 'not vectorised'}; {one['recipe']}"
+        f"{one['vectorised']} of {one['loops']} innermost loops vectorised; {one['recipe']}"
         for one in result["hot"]
     ]
     return "\n".join([row(name, cells), *hot])

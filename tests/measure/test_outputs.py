@@ -99,3 +99,11 @@ def test_a_result_that_is_only_rounding_error_gets_slack():
     expected = [replace(expected[0], slack=rounding_noise(subject, "safe")[0])]
     assert difference(expected, reordered, "safe") is None
     assert difference(expected, outputs_of(np.float64(1e-8), (), ()), "safe")
+
+
+def test_so_does_a_norm_of_rounding_errors():
+    x = np.random.default_rng(2).random(100_000)
+    subject = subject_of(lambda x: np.linalg.norm(np.sqrt(x) ** 2 - x), x)
+    expected = [replace(observe(subject, "safe")[0][0], slack=rounding_noise(subject, "safe")[0])]
+    assert difference(expected, outputs_of(np.float64(0), (), ()), "safe") is None
+    assert difference(expected, outputs_of(np.float64(1e-8), (), ()), "safe")

@@ -12,12 +12,13 @@ from tuner.db.database import Database
 from tuner.measure.harness import Harness
 from tuner.measure.messages import Result
 from tuner.runtime import host
-from tuner.search import budget
+from tuner.search import budget, ledger
 from tuner.search.blame import verdicts
 from tuner.search.cases import cases_of
 from tuner.search.choose import choose
 from tuner.search.tuning import tune
 from tuner.transforms import recipe as recipes
+from tuner.transforms.templates import TEMPLATES
 
 
 def measurements(db):
@@ -100,7 +101,8 @@ def test_code_that_is_wrong_without_any_recipe_never_replaces_the_original(db, m
     assert choose(pipeline.prepare(blur, grids()), db).original_wins
 
 
-def test_a_second_run_starts_from_the_first(db):
+def test_a_second_run_starts_from_the_first(db, monkeypatch):
+    monkeypatch.setattr(ledger, "NOISY_SPREAD", np.inf)
     tune(blur, grids(), db=db, trials=3)
     first = {one.recipe for one in measurements(db)}
     tune(blur, grids(), db=db, trials=2)
@@ -122,6 +124,26 @@ def test_an_interrupted_run_keeps_its_measurements_and_the_next_uses_them(db):
     assert tune(blur, grids(), db=db, trials=0).trials == 0
     retimed = {one.recipe for one in measurements(db) if one not in kept}
     assert retimed == {kept[0].recipe} - {recipes.digest(())}
+
+
+def test_doubtful_measurements_are_not_the_last_word(db):
+    (case,) = cases_of(pipeline.prepare(blur, grids()), host.machine())
+    steady, noisy, late, crashed = [template for template in TEMPLATES if template][:4]
+    results = {
+        steady: Result("ok", regions=(1.0,)),
+        noisy: Result("ok", regions=(3.0,), spread=2.0),
+        late: Result("timeout"),
+        crashed: Result("crashed"),
+    }
+    histories = []
+    with Database(db) as database:
+        # The second function runs the same case ten times as often.
+        for plain_seconds in (2.0, 20.0):
+            book = ledger.Ledger(database, [case], "safe")
+            book.open(Result("ok", regions=(plain_seconds,)), "blur", "user")
+            histories.append(book.history(case))
+            book.record((case, recipe, result) for recipe, result in results.items())
+    assert histories == [[], [(steady, 10.0), ((), 20.0), (crashed, None)]]
 
 
 def test_bisection_finds_the_guilty_and_clears_the_rest():

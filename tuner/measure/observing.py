@@ -126,9 +126,11 @@ def rounding_noise(subject: Subject, math: str) -> list[float]:
         for k in inexact:
             if len(nudged) == len(exact) and comparable(exact[k].value, nudged[k].value):
                 with np.errstate(all="ignore"):
-                    moved = _NOISE_MARGIN * _largest(exact[k].value - nudged[k].value)
-                cap = relative * max(largest, _largest(exact[k].value))
-                noise[k] = max(noise[k], min(moved, cap))
+                    moved = _largest(exact[k].value - nudged[k].value)
+                size = _largest(exact[k].value)
+                # A norm of many rounding errors hardly moves, though none of its digits is sure.
+                error = max(moved, size) if moved > relative * size else moved
+                noise[k] = max(noise[k], min(_NOISE_MARGIN * error, relative * max(largest, size)))
     return noise
 
 

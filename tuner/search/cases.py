@@ -78,7 +78,7 @@ def cases_of(prepared: Prepared, machine: Machine) -> list[Case]:
 
 def _label(function: str, subgraph: Subgraph) -> str:
     lines = [span.line for span in subgraph.spans if span.line]
-    return f"{function}:{min(lines)}" if lines else function
+    return f"{function}:{lines[0]}" if lines else function
 
 
 def bodies_of(cases: Sequence[Case], candidates: Sequence[Candidate]) -> list[Body]:

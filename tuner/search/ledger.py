@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -24,6 +25,12 @@ from tuner.search.neighbours import TARGET
 from tuner.transforms import recipe as recipes
 from tuner.transforms.printer import show
 from tuner.transforms.recipe import Recipe
+
+NOISY_SPREAD = 0.5
+
+
+def _doubtful(measurement: MeasurementRecord) -> bool:
+    return measurement.status == "timeout" or (measurement.spread or 0.0) > NOISY_SPREAD
 
 
 class Ledger:
@@ -77,8 +84,15 @@ class Ledger:
             self._database.add(*records)
 
     def history(self, case: Case) -> list[tuple[Recipe, float | None]]:
-        """What earlier runs tried, fastest first, on this function's scale. None is a failure."""
-        earlier = self._earlier[case.key]
+        """What earlier runs tried, fastest first, on this function's scale. None is a failure.
+
+        A recipe that was tried once, and perhaps on a busy machine, is left out to be tried again.
+        """
+        everything = self._earlier[case.key]
+        tries = Counter(one.recipe for one in everything)
+        earlier = everything[:1] + [
+            one for one in everything[1:] if tries[one.recipe] > 1 or not _doubtful(one)
+        ]
         texts = self._database.recipes(one.recipe for one in earlier)
         found: dict[str, tuple[Recipe, float | None]] = {}
         for one in earlier:
