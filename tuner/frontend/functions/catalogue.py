@@ -2,15 +2,28 @@
 
 from tuner.frontend.functions import (
     builtin,
+    calculus,
     creation,
+    dtypes,
+    einsum,
     elementwise,
+    grids,
+    joining,
+    library,
+    linalg,
     maths,
+    padding,
     products,
     reductions,
+    searching,
     shapes,
+    triangles,
 )
 from tuner.frontend.functions.table import MEMBERS, ROWS, Row, member
 
-MODULES = (builtin, maths, creation, elementwise, shapes, reductions, products)
+MODULES = (
+    *(builtin, maths, dtypes, creation, grids, elementwise, shapes, joining, padding, triangles),
+    *(reductions, searching, calculus, products, einsum, linalg, library),
+)
 
 __all__ = ["MEMBERS", "MODULES", "ROWS", "Row", "member"]

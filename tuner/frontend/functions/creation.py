@@ -72,7 +72,11 @@ def _full_like(
 
 
 @row(np.array)
-def _array(b: Builder, object: Value, dtype: Value = None, *, order: Value = "K") -> Array:
+def _array(
+    b: Builder, object: Value, dtype: Value = None, *, copy: Value = True, order: Value = "K"
+) -> Array:
+    if not arguments.flag(b, copy):
+        raise Refusal("np.array without copying is not supported", "use np.asarray")
     kind = arguments.dtype_of(dtype)
     if not isinstance(object, Array) and order != "F":
         return arrays.as_array(b, object, kind)
@@ -109,7 +113,7 @@ def _copy_method(b: Builder, a: Value, order: Value = "C") -> Value:
 
 
 @row(np.arange)
-def _arange(
+def arange(
     b: Builder, start: Value, stop: Value = None, step: Value = None, dtype: Value = None
 ) -> Array:
     given = (number(0), start) if stop is None else (start, stop)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import functools
+import itertools
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from tuner.frontend import arrays, containers, indexing, ufuncs
+from tuner.frontend import arrays, containers, indexing
 from tuner.frontend.builder import Builder
 from tuner.frontend.functions import arguments
 from tuner.frontend.functions.table import NUMERIC, members, row
 from tuner.frontend.values import Array, Index, Raises, Refusal, Scalar, Value, integer
 from tuner.transforms import build
-from tuner.transforms.expr import BOOL, INDEX, ITEMSIZE, ONE, ZERO, Buffer, Const, Expr, Op
+from tuner.transforms.expr import INDEX, ITEMSIZE, ZERO, Buffer, Const, Expr, Op
 from tuner.transforms.ir import Alias
 
 
@@ -69,11 +71,49 @@ def _swapaxes(b: Builder, a: Value, axis1: Value, axis2: Value) -> Array:
 
 
 @row(np.expand_dims)
-def _expand_dims(b: Builder, a: Value, axis: Value) -> Array:
+def expand_dims(b: Builder, a: Value, axis: Value) -> Array:
     array = arrays.as_array(b, a)
     rank = array.rank + len(arguments.one_or_many(b, axis))
     new, old = arguments.axes(b, axis, rank), iter(range(array.rank))
     return array.along(tuple(None if k in new else next(old) for k in range(rank)))
+
+
+@row(np.moveaxis)
+def _moveaxis(b: Builder, a: Value, source: Value, destination: Value) -> Array:
+    array = arrays.as_array(b, a)
+    old, new = (arguments.axes(b, axes, array.rank) for axes in (source, destination))
+    if len(old) != len(new):
+        raise Raises(ValueError, "`source` and `destination` must have the same length")
+    rest = (k for k in range(array.rank) if k not in old)
+    return array.along(
+        tuple(old[new.index(k)] if k in new else next(rest) for k in range(array.rank))
+    )
+
+
+@row(np.squeeze, method="squeeze")
+def _squeeze(b: Builder, a: Value, axis: Value = None) -> Value:
+    if isinstance(a, Scalar) and not a.python and axis is None:
+        return a
+    array = arrays.as_array(b, a)
+    single = {k: build.equal(array.shape[k], 1) for k in arguments.axes(b, axis, array.rank)}
+    if axis is None:
+        single = {k: test for k, test in single.items() if b.decide(test, "the rank of a squeeze")}
+    b.check(build.all_of(*single.values()), ValueError, "cannot squeeze an axis longer than one")
+    dropped = array.along(tuple(k for k in range(array.rank) if k not in single))
+    return dropped if single else array
+
+
+def at_least(rank: int, b: Builder, a: Value, /) -> Array:
+    array = arrays.as_array(b, a)
+    missing = rank - array.rank
+    if missing <= 0:
+        return array
+    after = int(rank == 3)
+    return array.along((*(None,) * (missing - after), *range(array.rank), *(None,) * after))
+
+
+for _rank in (1, 2, 3):
+    row(getattr(np, f"atleast_{_rank}d"))(functools.partial(at_least, _rank))
 
 
 @row(np.broadcast_to)
@@ -85,8 +125,35 @@ def _broadcast_to(b: Builder, array: Value, shape: Value) -> Array:
 @row(np.flip)
 def _flip(b: Builder, m: Value, axis: Value = None) -> Array:
     view = arrays.as_array(b, m)
+    if not view.rank:
+        raise Refusal("np.flip of a scalar is not supported")
     for k in arguments.axes(b, axis, view.rank):
         view = indexing.window(view, k, build.sub(view.shape[k], 1), view.shape[k], Const(-1))
+    return view
+
+
+@row(np.flipud, in_subset=True)
+def _flipud(m: Value) -> Value:
+    if np.ndim(m) < 1:
+        raise ValueError("Input must be >= 1-d.")
+    return np.flip(m, 0)
+
+
+@row(np.fliplr, in_subset=True)
+def _fliplr(m: Value) -> Value:
+    if np.ndim(m) < 2:
+        raise ValueError("Input must be >= 2-d.")
+    return np.flip(m, 1)
+
+
+@row(np.rot90)
+def _rot90(b: Builder, m: Value, k: Value = None, axes: Value = None) -> Array:
+    view = arrays.as_array(b, m)
+    plane = (integer(0), integer(1)) if axes is None else tuple(containers.items(b, axes))
+    if len(plane) != 2 or len(arguments.axes(b, plane, view.rank)) != 2:
+        raise Raises(ValueError, "len(axes) must be 2.")
+    for _ in range(1 if k is None else arguments.constant(b, k, "the number of turns") % 4):
+        view = _swapaxes(b, _flip(b, view, plane[1]), *plane)
     return view
 
 
@@ -107,7 +174,7 @@ def _joins(b: Builder, array: Array, axes: list[int]) -> bool:
     strides, what = array.strides, "whether a reshape copies"
     return all(
         _is_zero(b, build.sub(strides[outer], build.mul(strides[inner], array.shape[inner])), what)
-        for outer, inner in zip(axes, axes[1:], strict=False)
+        for outer, inner in itertools.pairwise(axes)
     )
 
 
@@ -178,8 +245,21 @@ def _remaining(size: Index, known: list[Expr]) -> Expr:
     return build.floordiv(build.product(above), build.product(below))
 
 
+def _is_fortran(order: Value) -> bool:
+    if order not in ("C", "F"):
+        raise Refusal("this `order` is not supported", 'use "C" or "F"')
+    return bool(order == "F")
+
+
+def _reversed_axes(array: Array) -> Array:
+    return array.along(tuple(range(array.rank))[::-1])
+
+
 @row(np.reshape)
-def _reshape(b: Builder, a: Value, shape: Value) -> Array:
+def _reshape(b: Builder, a: Value, shape: Value, order: Value = "C") -> Array:
+    if _is_fortran(order):
+        backwards = tuple(arguments.one_or_many(b, shape))[::-1]
+        return _reversed_axes(_reshape(b, _reversed_axes(arrays.as_array(b, a)), backwards))
     array, wanted = arrays.as_array(b, a), list(arguments.integers(b, shape))
     unknown = [k for k, e in enumerate(wanted) if not b.at_most(0, e) and b.at_most(e, -1)]
     known = [extent for k, extent in enumerate(wanted) if k not in unknown[:1]]
@@ -196,19 +276,21 @@ def _reshape(b: Builder, a: Value, shape: Value) -> Array:
 
 
 @row(method="reshape")
-def _reshape_method(b: Builder, a: Value, first: Value, *rest: Value) -> Array:
-    return _reshape(b, a, (first, *rest) if rest else first)
+def _reshape_method(b: Builder, a: Value, first: Value, *rest: Value, order: Value = "C") -> Array:
+    return _reshape(b, a, (first, *rest) if rest else first, order)
 
 
 @row(method="flatten")
-def _flatten(b: Builder, a: Value) -> Array:
+def _flatten(b: Builder, a: Value, order: Value = "C") -> Array:
     array = arrays.as_array(b, a)
+    array = _reversed_axes(array) if _is_fortran(order) else array
     return reshaped(b, arrays.copy(b, array, order=tuple(range(array.rank))), (array.size,))
 
 
 @row(np.ravel, method="ravel")
-def ravel(b: Builder, a: Value) -> Array:
+def ravel(b: Builder, a: Value, order: Value = "C") -> Array:
     array = arrays.as_array(b, a)
+    array = _reversed_axes(array) if _is_fortran(order) else array
     return reshaped(b, array, (array.size,)) if is_packed(b, array) else _flatten(b, array)
 
 
@@ -218,7 +300,7 @@ def flat(b: Builder, a: Value) -> Array:
     return array if array.rank == 1 else ravel(b, array)
 
 
-# Shifts and differences
+# Shifts
 
 
 @row(np.roll)
@@ -234,7 +316,12 @@ def _roll(b: Builder, a: Value, shift: Value, axis: Value = None) -> Array:
     for k in range(max(len(shifts), len(axes))):
         at = axes[k % len(axes)]
         totals[at] = build.add(totals.get(at, ZERO), shifts[k % len(shifts)])
-    for at, total in totals.items():
+    return rolled(b, array, totals)
+
+
+def rolled(b: Builder, array: Array, shifts: Mapping[int, Expr]) -> Array:
+    totals = dict(shifts)
+    for at, total in shifts.items():
         extent = array.shape[at]
         if not (b.at_most(total, extent) and b.at_most(build.sub(0, extent), total)):
             totals[at] = b.let(build.mod(total, extent))
@@ -247,47 +334,3 @@ def _roll(b: Builder, a: Value, shift: Value, axis: Value = None) -> Array:
     return arrays.tabulate(
         b, array.shape, lambda i: array.at(tuple(map(source, range(len(i)), i))), order
     )
-
-
-@row(np.diff)
-def _diff(b: Builder, a: Value, n: Value = None, axis: Value = None) -> Value:
-    array = arrays.as_array(b, a)
-    times = 1 if n is None else arguments.constant(b, n, "the order of np.diff")
-    if times < 0 or (times and not array.rank):
-        raise Raises(ValueError, "diff needs a non-negative order and at least one dimension")
-    for _ in range(times):
-        at = arguments.axis(b, axis or integer(-1), array.rank)
-        length = b.maximum(build.sub(array.shape[at], 1), ZERO)
-        later, earlier = (indexing.window(array, at, start, length) for start in (ONE, ZERO))
-        name = "not_equal" if array.dtype == BOOL else "subtract"
-        array = arrays.as_array(b, ufuncs.apply(b, name, later, earlier))
-    return array
-
-
-# Joining
-
-
-@row(np.concatenate)
-def concatenate(b: Builder, pieces: Value, /, axis: Value = integer(0)) -> Array:  # noqa: B008
-    convert = flat if axis is None else arrays.as_array
-    parts = [convert(b, piece) for piece in containers.items(b, pieces)]
-    if len({part.rank for part in parts}) != 1 or not parts[0].rank:
-        raise Raises(ValueError, "the arrays must have the same number of dimensions, at least 1")
-    at, shape = arguments.axis(b, axis or integer(0), parts[0].rank), list(parts[0].shape)
-    for part in parts[1:]:
-        for k in (k for k in range(part.rank) if k != at):
-            arrays.require_same(b, shape[k], part.shape[k], "the arrays' dimensions must match")
-    shape[at] = build.add(*(part.shape[at] for part in parts))
-    dtype = np.result_type(*(part.dtype for part in parts)).name
-    out = arrays.empty(b, tuple(shape), dtype, arrays.common_order(len(shape), parts))
-    start: Expr = ZERO
-    for part in parts:
-        arrays.assign(b, replace(indexing.window(out, at, start, ZERO), shape=part.shape), part)
-        start = build.add(start, part.shape[at])
-    return out
-
-
-@row(np.stack)
-def _stack(b: Builder, pieces: Value, /, axis: Value = integer(0)) -> Array:  # noqa: B008
-    expand = functools.partial(_expand_dims, b, axis=axis)
-    return concatenate(b, tuple(map(expand, containers.items(b, pieces))), axis)

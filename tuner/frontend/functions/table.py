@@ -19,12 +19,14 @@ class Row:
     """`implementation` takes the builder and then the call's arguments, as front-end values.
 
     One that is `in_subset` is instead plain NumPy code, inlined like a helper of the user's.
+    One that is `in_library` has compiled code call NumPy.
     """
 
     name: str
     implementation: Callable[..., Value]
     in_subset: bool = False
     is_attribute: bool = False
+    in_library: bool = False
 
 
 ROWS: dict[str, Row] = {}
@@ -34,7 +36,7 @@ MEMBERS: dict[tuple[type, str], Row] = {}
 
 
 def row(
-    *functions: object, method: str | None = None, in_subset: bool = False
+    *functions: object, method: str | None = None, in_subset: bool = False, in_library: bool = False
 ) -> Callable[[Implementation], Implementation]:
     """Registers the implementation of library functions, and of an array method like them."""
 
@@ -43,9 +45,11 @@ def row(
             name = library_name(function)
             assert name, function
             shown = name.removeprefix("builtins:").replace(":", ".")
-            ROWS[name] = Row(shown, implementation, in_subset)
+            ROWS[name] = Row(shown, implementation, in_subset, in_library=in_library)
         for owner in NUMERIC if method else ():
-            MEMBERS[owner, str(method)] = Row(f".{method}", implementation, in_subset)
+            MEMBERS[owner, str(method)] = Row(
+                f".{method}", implementation, in_subset, in_library=in_library
+            )
         return implementation
 
     return register

@@ -1,0 +1,180 @@
+"""Differences, integrals, polynomials and convolutions of sampled values."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tuner.frontend import arrays, scalars
+from tuner.frontend.builder import Builder
+from tuner.frontend.functions import arguments
+from tuner.frontend.functions.elementwise import common_dtype
+from tuner.frontend.functions.subset import axes_of, intrinsic, known, refuse, rely_on
+from tuner.frontend.functions.table import row
+from tuner.frontend.values import Array, Index, Value
+from tuner.transforms import build
+from tuner.transforms.expr import ZERO, Expr
+
+
+@row(np.diff, in_subset=True)
+def _diff(
+    a: Value, n: Value = 1, axis: Value = -1, prepend: Value = None, append: Value = None
+) -> Value:
+    if known(n == 0):
+        return a
+    a = np.asarray(a)
+    if known(n < 0) or a.ndim == 0:
+        raise ValueError("diff needs a non-negative order and at least one dimension")
+    (at,) = axes_of((axis,), a)
+    if prepend is not None:
+        a = np.concatenate((_as_edge(prepend, a, at), a), at)
+    if append is not None:
+        a = np.concatenate((a, _as_edge(append, a, at)), at)
+    later, earlier = _neighbours(a, at)
+    return np.diff(later != earlier if a.dtype.kind == "b" else later - earlier, n - 1, at)
+
+
+def _as_edge(values: Value, a: Value, axis: Value) -> Value:
+    if np.ndim(values):
+        return values
+    return np.broadcast_to(values, (*a.shape[:axis], 1, *a.shape[axis + 1 :]))
+
+
+def _neighbours(a: Value, axis: Value) -> Value:
+    before = (slice(None),) * axis
+    return a[(*before, slice(1, None))], a[(*before, slice(None, -1))]
+
+
+@intrinsic
+def _even_slope(b: Builder, f: Array, axis: Value, spacing: Value) -> Array:
+    """Central differences, and one-sided ones at both ends."""
+    at, gap = arguments.axis(b, axis, f.rank), scalars.as_scalar(b, spacing)
+    dtype, last = common_dtype(f, gap), build.sub(f.shape[at], 1)
+    single = b.let(build.cast(gap.expr, dtype))
+    double = b.let(build.op("add", [single, single]))
+
+    def entry(index: Index) -> Expr:
+        def quotient(low: Expr, high: Expr, run: Expr) -> Expr:
+            ends = (f.at((*index[:at], k, *index[at + 1 :])) for k in (high, low))
+            rise = build.cast(build.op("subtract", ends), dtype)
+            return build.cast(build.op("divide", [rise, run]), f.dtype)
+
+        i = index[at]
+        central = quotient(build.sub(i, 1), build.add(i, 1), double)
+        later = build.choose(
+            build.less(i, last), central, quotient(build.sub(last, 1), last, single)
+        )
+        return build.choose(build.less(i, 1), quotient(ZERO, build.const(1), single), later)
+
+    return arrays.tabulate(b, f.shape, entry, arrays.memory_order(f))
+
+
+def _uneven_slope(f: Value, axis: Value, coordinates: Value) -> Value:
+    x = np.asarray(coordinates)
+    if x.ndim != 1 or len(x) != f.shape[axis]:
+        raise ValueError("distances must be scalars, or match the length of the dimension")
+    dx = np.diff(x if x.dtype.kind == "f" else x.astype(float))
+    result = np.empty_like(f)
+    y, out = np.moveaxis(f, axis, -1), np.moveaxis(result, axis, -1)
+    if np.all(dx == dx[0]):
+        out[..., 1:-1] = (y[..., 2:] - y[..., :-2]) / (2.0 * dx[0])
+    else:
+        p, q = dx[:-1], dx[1:]
+        behind = -q / (p * (p + q)) * y[..., :-2] + (q - p) / (p * q) * y[..., 1:-1]
+        out[..., 1:-1] = behind + p / (q * (p + q)) * y[..., 2:]
+    out[..., 0] = (y[..., 1] - y[..., 0]) / dx[0]
+    out[..., -1] = (y[..., -1] - y[..., -2]) / dx[-1]
+    return result
+
+
+def _slope(f: Value, axis: Value, spacing: Value, second_order: Value) -> Value:
+    if f.shape[axis] < 2 + second_order:
+        raise ValueError("Shape of array too small to calculate a numerical gradient")
+    if np.ndim(spacing):
+        if second_order:
+            refuse("np.gradient with coordinates and edge_order=2")
+        return _uneven_slope(f, axis, spacing)
+    result = _even_slope(f, axis, spacing)
+    if second_order:
+        y, out = np.moveaxis(f, axis, 0), np.moveaxis(result, axis, 0)
+        out[0] = -1.5 / spacing * y[0] + 2.0 / spacing * y[1] + -0.5 / spacing * y[2]
+        out[-1] = 0.5 / spacing * y[-3] + -2.0 / spacing * y[-2] + 1.5 / spacing * y[-1]
+    return result
+
+
+@row(np.gradient, in_subset=True)
+def _gradient(f: Value, *varargs: Value, axis: Value = None, edge_order: Value = 1) -> Value:
+    f = np.asarray(f)
+    second_order = known(edge_order == 2)
+    if f.dtype.kind == "b" or not (second_order or known(edge_order == 1)):
+        refuse("this form of np.gradient")
+    f = f if f.dtype.kind in "fc" else f.astype(float)
+    axes, spacings = axes_of(axis, f), varargs if varargs else (1.0,)
+    if len(spacings) == 1 and np.ndim(spacings[0]) == 0:
+        spacings = spacings * len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError("invalid number of arguments")
+    slopes = [_slope(f, k, dx, second_order) for k, dx in zip(axes, spacings, strict=True)]
+    return slopes[0] if len(axes) == 1 else tuple(slopes)
+
+
+@row(np.trapezoid, in_subset=True)
+def _trapezoid(y: Value, x: Value = None, dx: Value = 1.0, axis: Value = -1) -> Value:
+    y = np.asarray(y)
+    (at,) = axes_of((axis,), y)
+    if x is not None and np.ndim(x) == 1:
+        dx = np.diff(x)[(slice(None), *(None,) * (y.ndim - 1 - at))]
+    elif x is not None:
+        dx = np.diff(x, axis=axis)
+    later, earlier = _neighbours(y, at)
+    return (dx * (later + earlier) / 2.0).sum(axis)
+
+
+@row(np.polyval, in_subset=True)
+def _polyval(p: Value, x: Value) -> Value:
+    coefficients, x = np.asarray(p), np.asarray(x)
+    if coefficients.ndim != 1:
+        refuse("np.polyval with a matrix of coefficients")
+    y = np.zeros_like(x)
+    for coefficient in tuple(coefficients):
+        y = y * x + coefficient
+    return y
+
+
+def _sliding_products(signal: Value, weights: Value, mode: Value, mirrored: Value) -> Value:
+    """The correlation of a signal with weights that are no longer than it."""
+    n, m = len(signal), len(weights)
+    if mode == "valid":
+        return np.lib.stride_tricks.sliding_window_view(signal, m) @ weights
+    if mode not in ("full", "same"):
+        refuse("this mode of a convolution")
+    # Each product with the padding must be zero.
+    rely_on(np.isfinite(weights).all(), "a convolution's weights are not finite")
+    left = m - 1 if mode == "full" else (m - 1) // 2 if mirrored else m // 2
+    padded = np.zeros(n + (2 * (m - 1) if mode == "full" else m - 1), signal.dtype)
+    padded[left : left + n] = signal
+    return np.lib.stride_tricks.sliding_window_view(padded, m) @ weights
+
+
+def _signal(a: Value) -> Value:
+    signal = np.atleast_1d(a)
+    if signal.ndim != 1 or len(signal) == 0:
+        raise ValueError("the operands must be vectors, and not empty")
+    return signal
+
+
+@row(np.convolve, in_subset=True)
+def _convolve(a: Value, v: Value, mode: Value = "full") -> Value:
+    x, y = _signal(a), _signal(v)
+    if known(len(x) < len(y)):
+        x, y = y, x
+    return _sliding_products(x, y[::-1], mode, False)
+
+
+@row(np.correlate, in_subset=True)
+def _correlate(a: Value, v: Value, mode: Value = "valid") -> Value:
+    if np.ndim(a) != 1 or np.ndim(v) != 1:
+        raise ValueError("the operands must be vectors")
+    x, y = _signal(a), _signal(v).conj()
+    if known(len(x) < len(y)):
+        return _sliding_products(y[::-1], x[::-1], mode, True)
+    return _sliding_products(x, y, mode, False)
