@@ -13,6 +13,7 @@ MATHS: dict[str, str] = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
     "power": "pow",
     "gamma": "tgamma",
+    "lgamma": "lgamma",
     "nextafter": "nextafter",
 }
 """The costly functions, with their names in C."""

@@ -6,11 +6,14 @@ from typing import Any
 
 from tuner.frontend import indexing, lists, scalars
 from tuner.frontend.builder import Builder
+from tuner.frontend.functions import table
 from tuner.frontend.values import (
     Array,
     Dict,
+    Foreign,
     GrownList,
     List,
+    NumberList,
     Raises,
     Range,
     Refusal,
@@ -35,6 +38,10 @@ def stream(b: Builder, value: Value) -> Stream:
             return Stream(value.length, lambda k: integer(build.add(start, build.mul(k, step))))
         case Array() if value.rank:
             return Stream(value.shape[0], lambda k: _row(b, value, k))
+        case NumberList(array=array):
+            return Stream(array.shape[0], lambda k: Scalar(b.let(array.at((k,))), python=True))
+        case Foreign(fields=tuple(fields)):
+            return stream(b, fields)
         case GrownList():
             return Stream(
                 lists.length(b, value), lambda k: _grown_item(b, value, k), lists=(value,)
@@ -116,9 +123,16 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
             return List(owner.items[_constant_slice(b, key)], b.tick())
         case tuple() | List():
             return _sequence_item(b, items(b, owner), scalars.as_index(b, key))
-        case Range() | GrownList() if not isinstance(key, Slice):
+        case Foreign(fields=tuple(fields)):
+            return get_item(b, fields, key)
+        case NumberList(array=array) if isinstance(key, Slice):
+            bounds = indexing.slice_bounds(b, key, array.shape[0])
+            return NumberList(indexing.window(array, 0, *bounds))
+        case Range() | GrownList() | NumberList() if not isinstance(key, Slice):
             place = indexing.position(b, scalars.as_index(b, key), length(b, owner))
             return stream(b, owner).item(place)
+    if subscript := table.member(owner, "__getitem__"):
+        return subscript.implementation(b, owner, key)
     raise Refusal(f"cannot index {describe(owner)} in this way", "use an array")
 
 
@@ -170,9 +184,9 @@ def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
             b.store(view.at((place,)), item)
         case List() if not isinstance(key, Slice):
             index = scalars.as_index(b, key)
-            if owner.born >= 0 and not (b.certain_since(owner.born) and isinstance(index, Const)):
-                if isinstance(value, Scalar):
-                    raise lists.make_growable(b, owner, value)
+            settled = b.certain_since(owner.born) and isinstance(index, Const)
+            if owner.born >= 0 and not settled and isinstance(value, Scalar):
+                raise lists.make_growable(b, owner, value)
             require_changeable(b, owner)
             _sequence_item(b, owner.items, Const(b.constant(index, "an index into a list")))
             owner.items[b.constant(index, "an index into a list")] = value

@@ -44,6 +44,8 @@ def export(b: Builder, value: Value, words: list[Expr], inputs: Mapping[int, Arr
         case GrownList():
             each([lists.view(b, value)])
             return "grown", value.dtype, value.python
+        case tuple() if type(value) is not tuple:
+            raise Refusal(f"a {type(value).__name__} is handed back whole", "return its fields")
         case tuple():
             return ("tuple", *each(value))
         case List():

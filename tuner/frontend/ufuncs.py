@@ -42,7 +42,30 @@ _ON_BOOLS = {
 }
 _SAME_ON_INTEGERS = frozenset({"floor", "ceil", "trunc", "conjugate", "positive"})
 _RENAMED = {"fabs": "absolute", "float_power": "power", "deg2rad": "radians", "rad2deg": "degrees"}
+
+
+def _logaddexp(x: Expr, y: Expr) -> Expr:
+    gap = build.op("negative", [build.op("absolute", [build.op("subtract", [x, y])])])
+    rise = build.op("log1p", [build.op("exp", [gap])])
+    rise = build.select(build.equal(x, y), build.const(math.log(2), x.dtype), rise)
+    return build.op("add", [build.op("maximum", [x, y]), rise])
+
+
+def _heaviside(x: Expr, at_zero: Expr) -> Expr:
+    zero = build.const(0, x.dtype)
+    step = build.op("maximum", [build.op("sign", [x]), zero])
+    return build.select(build.equal(x, zero), at_zero, step)
+
+
+def _lcm(x: Expr, y: Expr) -> Expr:
+    share = build.op("floor_divide", [build.op("absolute", [x]), build.op("gcd", [x, y])])
+    return build.op("multiply", [share, build.op("absolute", [y])])
+
+
 _COMPOSED: dict[str, Callable[..., Expr]] = {
+    "logaddexp": _logaddexp,
+    "heaviside": _heaviside,
+    "lcm": _lcm,
     "positive": lambda x: x,
     "radians": lambda x: build.op("multiply", [x, build.const(math.pi / 180, x.dtype)]),
     "degrees": lambda x: build.op("multiply", [x, build.const(180 / math.pi, x.dtype)]),
@@ -213,9 +236,9 @@ def operator(b: Builder, name: str, *values: Value) -> Operand:
         return scalars.python_operation(b, name, values)
     first, last = values[0], values[-1]
     # np.float64 is a subclass of float, so Python's complex takes it for one.
-    if isinstance(first, Scalar) and first.python and is_complex(first.dtype):
-        if isinstance(last, Scalar) and last.dtype == "float64":
-            return scalars.python_operation(b, name, values)
+    imaginary = isinstance(first, Scalar) and first.python and is_complex(first.dtype)
+    if imaginary and isinstance(last, Scalar) and last.dtype == "float64":
+        return scalars.python_operation(b, name, values)
     if name == "power" and isinstance(first, Array) and last == Scalar(Const(2), python=True):
         return apply(b, "square", first)
     return apply(b, name, *values)

@@ -125,6 +125,8 @@ class Kernel:
         args, kwargs, outputs = decoder.make(decoder.unpack(words, 8), (), ())
         answer = function(*args, **kwargs)
         for output, value in zip(outputs, answer if len(outputs) > 1 else [answer], strict=False):
+            if output is None:
+                continue
             assert np.shape(value) == output.shape, f"{function.__name__} gave another shape"
             np.copyto(output, value, casting="no" if isinstance(value, np.ndarray) else "same_kind")
 

@@ -164,13 +164,6 @@ def _divmod(b: Builder, x: Value, y: Value, /) -> Value:
     return operators.binary(b, "floor_divide", x, y), operators.binary(b, "remainder", x, y)
 
 
-@row(round)
-def _round(b: Builder, value: Value, /) -> Scalar:
-    if not isinstance(value, Scalar):
-        raise Raises(TypeError, f"{describe(value)} cannot be rounded by round()")
-    return integer(b.let(scalars.to_integer(b, value.expr, "rint")))
-
-
 def _pick(b: Builder, name: str, x: Value, y: Value) -> Scalar:
     x, y = scalars.as_scalar(b, x), scalars.as_scalar(b, y)
     dtype, python = scalars.joined((x.dtype, x.python), (y.dtype, y.python))

@@ -7,6 +7,7 @@ from tuner.frontend.functions import (
     dtypes,
     einsum,
     elementwise,
+    formulas,
     grids,
     joining,
     library,
@@ -17,13 +18,14 @@ from tuner.frontend.functions import (
     reductions,
     searching,
     shapes,
+    statistics,
     triangles,
 )
 from tuner.frontend.functions.table import MEMBERS, ROWS, Row, member
 
 MODULES = (
-    *(builtin, maths, dtypes, creation, grids, elementwise, shapes, joining, padding, triangles),
-    *(reductions, searching, calculus, products, einsum, linalg, library),
+    *(builtin, maths, dtypes, creation, grids, elementwise, formulas, shapes, joining, padding),
+    *(triangles, reductions, statistics, searching, calculus, products, einsum, linalg, library),
 )
 
 __all__ = ["MEMBERS", "MODULES", "ROWS", "Row", "member"]

@@ -14,7 +14,7 @@ from tuner.frontend.functions.shapes import is_packed
 from tuner.frontend.functions.table import row
 from tuner.frontend.values import Array, Index, Raises, Refusal, Scalar, Value, number
 from tuner.transforms import build
-from tuner.transforms.expr import INDEX, ZERO, DType, Expr, is_float, is_integer
+from tuner.transforms.expr import BOOL, INDEX, ZERO, DType, Expr, is_float, is_integer
 
 _FILLS = {"empty": None, "zeros": 0, "ones": 1}
 
@@ -178,3 +178,16 @@ def _fill_diagonal(b: Builder, a: Value, val: Value) -> None:
             raise Raises(ValueError, arrays.MISMATCH)
         b.abandon_unless(build.equal(source.shape[0], length), "the diagonal's values repeat")
     arrays.assign(b, diagonal, source)
+
+
+@row(np.copyto)
+def _copyto(b: Builder, dst: Value, src: Value, *, where: Value = None) -> None:
+    if not isinstance(dst, Array):
+        raise Raises(TypeError, "copyto() argument 1 must be an array")
+    source, mask = arrays.as_operand(b, src), where and arrays.as_operand(b, where)
+    weak = isinstance(source, Scalar) and source.python
+    if not np.can_cast(common_dtype(dst, source) if weak else source.dtype, dst.dtype, "same_kind"):
+        raise Raises(TypeError, f"cannot cast {source.dtype} to {dst.dtype}")
+    if mask and mask.dtype != BOOL:
+        raise Refusal("`where` needs a boolean mask", "compare it with zero")
+    arrays.assign(b, dst, source if weak else arrays.as_array(b, source), mask)

@@ -1,14 +1,18 @@
-"""The `math` module, which computes in float64 and raises where NumPy would give NaN."""
+"""`math` and `cmath`, which compute in double precision and raise where NumPy would give NaN."""
 
 from __future__ import annotations
 
+import cmath
 import functools
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from tuner.frontend import scalars, ufuncs
 from tuner.frontend.builder import Builder
 from tuner.frontend.functions.builtin import as_float
+from tuner.frontend.functions.subset import intrinsic, rely_on
 from tuner.frontend.functions.table import row
 from tuner.frontend.values import Scalar, Value, integer
 from tuner.transforms import build
@@ -35,6 +39,7 @@ _OUTSIDE: dict[str, Callable[..., Expr]] = {
     "acosh": lambda x: build.less(x, _real(1.0)),
     "atanh": lambda x: build.less_equal(_real(1.0), _magnitude(x)),
     "gamma": _is_pole,
+    "lgamma": lambda x: build.all_of(_is_pole(x), scalars.is_finite(x)),
     **dict.fromkeys(("log", "log2", "log10"), lambda x: build.less_equal(x, _real(0.0))),
     **dict.fromkeys(("asin", "acos"), lambda x: build.less(_real(1.0), _magnitude(x))),
     **dict.fromkeys(("sin", "cos", "tan"), lambda x: Op("isinf", (x,), BOOL)),
@@ -43,7 +48,7 @@ _OUTSIDE: dict[str, Callable[..., Expr]] = {
         build.all_of(build.equal(y, _real(0.0)), Op("equal", (x, x), BOOL)),
     ),
 }
-_OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "gamma")
+_OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "gamma", "lgamma")
 _TOTAL = ("tanh", "atan", "asinh", "cbrt", "erf", "erfc", "fabs", "atan2", "copysign")
 
 
@@ -103,14 +108,16 @@ def _pow(b: Builder, x: Value, y: Value, /) -> Scalar:
 
 
 @row(math.hypot)
-def _hypot(b: Builder, x: Value, y: Value, /, *more: Value) -> Scalar:
-    args = (as_float(b, value).expr for value in (x, y, *more))
+def _hypot(b: Builder, *coordinates: Value) -> Scalar:
+    args = [as_float(b, value).expr for value in coordinates]
+    args += [_real(0.0)] * (2 - len(args))
     return Scalar(b.let(functools.reduce(lambda p, q: build.op("hypot", [p, q]), args)), True)
 
 
 @row(math.gcd)
-def _gcd(b: Builder, x: Value, y: Value, /) -> Scalar:
-    return integer(b.let(build.op("gcd", [scalars.as_index(b, x), scalars.as_index(b, y)])))
+def _gcd(b: Builder, x: Value, y: Value, /, *more: Value) -> Scalar:
+    args = (scalars.as_index(b, value) for value in (x, y, *more))
+    return integer(b.let(functools.reduce(lambda p, q: build.op("gcd", [p, q]), args)))
 
 
 def _rounded(name: str, b: Builder, x: Value, /) -> Scalar:
@@ -125,3 +132,127 @@ for _name in ("floor", "ceil", "trunc"):
     row(getattr(math, _name))(functools.partial(_rounded, _name))
 for _name in ("isnan", "isinf", "isfinite"):
     row(getattr(math, _name))(functools.partial(_test, _name))
+
+
+@row(math.modf, in_subset=True)
+def _modf(x: Value, /) -> Value:
+    fraction, whole = np.modf(math.copysign(x, x))
+    return float(fraction), float(whole)
+
+
+@row(math.isclose, in_subset=True)
+def _isclose(a: Value, b: Value, *, rel_tol: Value = 1e-09, abs_tol: Value = 0.0) -> Value:
+    x, y, relative, absolute = float(a), float(b), float(rel_tol), float(abs_tol)
+    if relative < 0 or absolute < 0:
+        raise ValueError("tolerances must be non-negative")
+    gap = abs(x - y)
+    near = gap <= abs(relative * x) or gap <= abs(relative * y) or gap <= absolute
+    return x == y or (near and not math.isinf(x) and not math.isinf(y))
+
+
+@row(math.dist, in_subset=True)
+def _dist(p: Value, q: Value, /) -> Value:
+    if len(p) != len(q):
+        raise ValueError("both points must have the same number of dimensions")
+    return math.hypot(*[float(x) - float(y) for x, y in zip(tuple(p), tuple(q), strict=True)])
+
+
+@row(math.prod, in_subset=True)
+def _prod(iterable: Value, /, *, start: Value = 1) -> Value:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+# Integers
+
+
+@intrinsic
+def _natural(b: Builder, n: Value) -> Scalar:
+    value = scalars.as_index(b, n)
+    b.check(build.less_equal(0, value), ValueError, "the argument must not be negative")
+    return integer(value)
+
+
+@row(math.lcm, in_subset=True)
+def _lcm(x: Value, y: Value, /) -> Value:
+    divisor = max(math.gcd(x, y), 1)
+    return abs(int(x) // divisor * int(y))
+
+
+@row(math.isqrt, in_subset=True)
+def _isqrt(n: Value, /) -> Value:
+    square = _natural(n)
+    # The square root of a float is at most one too large, and never too small.
+    root = int(math.sqrt(square))
+    return root - int(root * root > square)
+
+
+@row(math.perm, in_subset=True)
+def _perm(n: Value, k: Value = None, /) -> Value:
+    total, chosen, result = _natural(n), _natural(n if k is None else k), 1
+    if chosen > total:
+        return 0
+    for taken in range(chosen):
+        result = result * (total - taken)
+    return result
+
+
+@row(math.factorial, in_subset=True)
+def _factorial(n: Value, /) -> Value:
+    return math.perm(n)
+
+
+@row(math.comb, in_subset=True)
+def _comb(n: Value, k: Value, /) -> Value:
+    total, chosen, result = _natural(n), _natural(k), 1
+    if chosen > total:
+        return 0
+    for taken in range(min(chosen, total - chosen)):
+        # Dividing first keeps every step within the result.
+        shared = math.gcd(result, taken + 1)
+        result = result // shared * ((total - taken) // ((taken + 1) // shared))
+    return result
+
+
+# `cmath`, whose special cases for infinities and NaN are left to Python
+
+
+def _finite(b: Builder, value: Expr) -> Expr:
+    value = b.let(value)
+    b.abandon_unless(scalars.is_finite(value), "a complex number is not finite")
+    return value
+
+
+def _as_complex(b: Builder, z: Value) -> Expr:
+    return build.cast(scalars.as_scalar(b, z).expr, "complex128")
+
+
+def _complex_function(name: str, b: Builder, z: Value, /) -> Scalar:
+    return Scalar(_finite(b, Op(name, (_finite(b, _as_complex(b, z)),), "complex128")), python=True)
+
+
+def _complex_test(name: str, b: Builder, z: Value, /) -> Scalar:
+    return Scalar(b.let(Op(name, (_as_complex(b, z),), BOOL)), python=True)
+
+
+for _name in ("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
+    row(getattr(cmath, _name))(functools.partial(_complex_function, _name))
+for _name in ("isnan", "isinf", "isfinite"):
+    row(getattr(cmath, _name))(functools.partial(_complex_test, _name))
+
+
+@row(cmath.phase, in_subset=True)
+def _phase(z: Value, /) -> Value:
+    return math.atan2(complex(z).imag, complex(z).real)
+
+
+@row(cmath.polar, in_subset=True)
+def _polar(z: Value, /) -> Value:
+    return abs(complex(z)), cmath.phase(z)
+
+
+@row(cmath.rect, in_subset=True)
+def _rect(r: Value, phi: Value, /) -> Value:
+    rely_on(math.isfinite(r) and math.isfinite(phi), "a complex number is not finite")
+    return complex(float(r) * math.cos(phi), float(r) * math.sin(phi))

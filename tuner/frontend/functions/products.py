@@ -11,9 +11,10 @@ from tuner.frontend import arrays, ufuncs
 from tuner.frontend.builder import Builder
 from tuner.frontend.functions import arguments
 from tuner.frontend.functions.reductions import WIDER
-from tuner.frontend.functions.shapes import flat
+from tuner.frontend.functions.shapes import flat, reshaped
+from tuner.frontend.functions.subset import known, refuse
 from tuner.frontend.functions.table import row
-from tuner.frontend.values import Array, Index, Raises, Value
+from tuner.frontend.values import Array, Index, Raises, Refusal, Value
 from tuner.transforms import build
 from tuner.transforms.expr import Expr, is_inexact
 
@@ -105,3 +106,33 @@ def _tensordot(b: Builder, a: Value, c: Value, /, axes: Value = None) -> Array:
     if len(mine) != len(theirs) or min(mine, default=0) < 0 or max(theirs, default=0) > y.rank:
         raise Raises(ValueError, "shape-mismatch for sum")
     return _paired(b, x, y, mine, theirs)
+
+
+@row(np.vecdot, in_subset=True)
+def _vecdot(x1: Value, x2: Value, /, *, axis: Value = -1) -> Value:
+    x, y = np.moveaxis(np.asarray(x1), axis, -1), np.moveaxis(np.asarray(x2), axis, -1)
+    if x.shape[-1] != y.shape[-1]:
+        raise ValueError("the operands' dimensions are not aligned")
+    return np.einsum("...k,...k->...", x.conj(), y)
+
+
+@row(np.cross, in_subset=True)
+def _cross(a: Value, b: Value, *, axis: Value = -1) -> Value:
+    x, y = np.moveaxis(np.asarray(a), axis, -1), np.moveaxis(np.asarray(b), axis, -1)
+    if not known(x.shape[-1] == 3 and y.shape[-1] == 3):
+        refuse("np.cross of vectors that do not have three components")
+    parts = [x[..., i] * y[..., j] - x[..., j] * y[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    return np.moveaxis(np.stack(parts, -1), -1, axis)
+
+
+@row(np.kron)
+def _kron(b: Builder, first: Value, second: Value, /) -> Value:
+    x, y = arrays.as_array(b, first), arrays.as_array(b, second)
+    if not x.rank or not y.rank:
+        raise Refusal("np.kron of a scalar is not supported", "multiply by it")
+    rank = max(x.rank, y.rank)
+    x, y = (v.along((*(None,) * (rank - v.rank), *range(v.rank))) for v in (x, y))
+    factors = [(x, range(0, 2 * rank, 2)), (y, range(1, 2 * rank, 2))]
+    return reshaped(
+        b, contract(b, factors, range(2 * rank)), tuple(map(build.mul, x.shape, y.shape))
+    )

@@ -12,9 +12,19 @@ from tuner.frontend.functions import arguments
 from tuner.frontend.functions.elementwise import supported_name
 from tuner.frontend.functions.shapes import flat
 from tuner.frontend.functions.table import members, row
-from tuner.frontend.values import Array, Index, Refusal, Scalar, Value, integer
+from tuner.frontend.values import Array, Index, Raises, Refusal, Scalar, Value, integer
 from tuner.transforms import build
-from tuner.transforms.expr import BOOL, INDEX, DType, Expr, Op, is_complex, is_float, is_inexact
+from tuner.transforms.expr import (
+    BOOL,
+    INDEX,
+    ZERO,
+    DType,
+    Expr,
+    Op,
+    is_complex,
+    is_float,
+    is_inexact,
+)
 
 WIDER = {"float32": "float64", "complex64": "complex128"}
 """What single precision is summed in, to be as accurate as NumPy's pairwise sum in any order."""
@@ -101,9 +111,9 @@ def reduction(
     axes = arguments.axes(b, axis, array.rank)
     kind = arguments.dtype_of(dtype) or _default_dtype(name, array.dtype)
     start = initial and b.let(scalars.assigned(b, scalars.as_scalar(b, initial), kind))
-    mask = where and arrays.broadcast_array(b, arrays.as_array(b, where), array.shape)
-    if mask and (mask.dtype != BOOL or (name.endswith("imum") and initial is None)):
-        raise Refusal("`where` needs a boolean mask, and for min and max `initial`", "give them")
+    mask = _mask(b, where, array)
+    if mask and name.endswith("imum") and initial is None:
+        raise Raises(ValueError, f"to use a where mask with {name} one has to specify 'initial'")
     return finished(b, reduced(b, name, array, axes, kind, start, mask), axes, keepdims, out)
 
 
@@ -150,12 +160,27 @@ def _mean_dtype(array: Array, dtype: Value) -> DType:
     return kind
 
 
-def _average(b: Builder, array: Array, axes: tuple[int, ...], dtype: DType, count: Expr) -> Array:
-    wide = WIDER.get(dtype, dtype)
-    total, divisor = reduced(b, "add", array, axes, dtype), b.let(build.cast(count, wide))
+def _mask(b: Builder, where: Value, array: Array) -> Array | None:
+    if where is None:
+        return None
+    mask = arrays.broadcast_array(b, arrays.as_array(b, where), array.shape)
+    if mask.dtype != BOOL:
+        raise Refusal("`where` needs a boolean mask", "compare it with zero")
+    return mask
+
+
+def _average(
+    b: Builder, array: Array, axes: tuple[int, ...], dtype: DType, where: Value, ddof: Expr = ZERO
+) -> Array:
+    wide, mask = WIDER.get(dtype, dtype), _mask(b, where, array)
+    counts = mask and reduced(b, "add", mask, axes, INDEX)
+    total = reduced(b, "add", array, axes, dtype, mask=mask)
 
     def quotient(index: Index) -> Expr:
-        return build.cast(build.op("divide", [build.cast(total.at(index), wide), divisor]), dtype)
+        count = counts.at(index) if counts else build.product(array.shape[k] for k in axes)
+        freedom = count if ddof == ZERO else build.maximum(build.sub(count, ddof), 0)
+        parts = (build.cast(part, wide) for part in (total.at(index), freedom))
+        return build.cast(build.op("divide", parts), dtype)
 
     return arrays.tabulate(b, total.shape, quotient, arrays.memory_order(total))
 
@@ -168,13 +193,13 @@ def _mean(
     dtype: Value = None,
     out: Value = None,
     keepdims: Value = None,
+    *,
+    where: Value = None,
 ) -> Value:
     array = arrays.as_array(b, a)
     axes = arguments.axes(b, axis, array.rank)
-    count = build.product(array.shape[k] for k in axes)
-    return finished(
-        b, _average(b, array, axes, _mean_dtype(array, dtype), count), axes, keepdims, out
-    )
+    result = _average(b, array, axes, _mean_dtype(array, dtype), where)
+    return finished(b, result, axes, keepdims, out)
 
 
 def squared_magnitude(x: Expr) -> Expr:
@@ -191,16 +216,20 @@ def _spread(
     axis: Value = None,
     dtype: Value = None,
     out: Value = None,
-    ddof: Value = _FIRST_AXIS,
+    ddof: Value = None,
     keepdims: Value = None,
+    *,
+    where: Value = None,
 ) -> Value:
     array = arrays.as_array(b, a)
     axes = arguments.axes(b, axis, array.rank)
-    centred = ufuncs.apply(b, "subtract", array, _mean(b, array, axis, dtype, keepdims=True))
+    if ddof and is_inexact(scalars.as_scalar(b, ddof).dtype):
+        raise Refusal("a `ddof` that is not an integer is not supported", "convert it with int()")
+    centre = _mean(b, array, axis, dtype, keepdims=True, where=where)
+    centred = ufuncs.apply(b, "subtract", array, centre)
     squares = arrays.as_array(b, arrays.mapped(b, squared_magnitude, centred))
-    count = build.product(array.shape[k] for k in axes)
-    freedom = build.maximum(build.sub(count, scalars.as_index(b, ddof)), 0)
-    result = _average(b, squares, axes, _mean_dtype(squares, dtype), freedom)
+    lost = scalars.as_index(b, ddof or integer(0))
+    result = _average(b, squares, axes, _mean_dtype(squares, dtype), where, lost)
     result = arrays.as_array(b, ufuncs.apply(b, "sqrt", result)) if root else result
     return finished(b, result, axes, keepdims, out)
 

@@ -48,6 +48,11 @@ def _itemsize(b: Builder, a: Value) -> Scalar:
     return integer(ITEMSIZE[a.dtype])
 
 
+@members(NUMERIC, "nbytes", is_attribute=True)
+def _nbytes(b: Builder, a: Value) -> Scalar:
+    return integer(build.mul(_size(b, a).expr, ITEMSIZE[a.dtype]))
+
+
 @row(np.transpose)
 @members(NUMERIC, "T", is_attribute=True)
 def transpose(b: Builder, a: Value, axes: Value = None) -> Value:
