@@ -48,7 +48,7 @@ def _arrays(value):
     return [value] if isinstance(value, np.ndarray) else []
 
 
-def _sharing(result, args):
+def sharing(result, args):
     results = _arrays(result)
     return [[np.shares_memory(x, y) for y in (*_arrays(args), *results)] for x in results]
 
@@ -81,5 +81,5 @@ def agree(function, make_args, *, compiled=None, exact=False, rtol=None, raises=
     assert compiled.source is not None
     assert_same(actual, expected, exact=exact, rtol=rtol)
     assert_same(ours, theirs, exact=exact, rtol=rtol, where="arguments")
-    assert _sharing(actual, ours) == _sharing(expected, theirs)
+    assert sharing(actual, ours) == sharing(expected, theirs)
     return compiled

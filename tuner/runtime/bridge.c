@@ -53,6 +53,12 @@ static void *grow(tn_slot *slot, double bytes) {
     free(slot->owner);
     *slot = (tn_slot){0};
     if (!(bytes < 1e18)) return 0;
+#ifdef __SANITIZE_ADDRESS__
+    /* With no room to spare, so that the first byte out of bounds is reported. */
+    slot->bytes = (size_t)(bytes > 1 ? bytes : 1);
+    if (posix_memalign(&slot->owner, 64, slot->bytes)) *slot = (tn_slot){0};
+    return slot->data = slot->owner;
+#endif
     /* Staggered starts keep equal arrays out of each other's cache sets. */
     size_t offset = __atomic_fetch_add(&turn, 1, __ATOMIC_RELAXED) % 12 * 320;
     size_t size = (size_t)(bytes > 0 ? bytes : 0) + 64;
