@@ -22,10 +22,19 @@ NOWHERE = Span()
 class Unsupported(Exception):
     """Input that cannot be compiled, shown where the user wrote it."""
 
+    within: tuple[Span, ...] = ()
+    """The expressions, statements and calls around `span`, from the inside out."""
+
     def __init__(self, span: Span, problem: str, hint: str) -> None:
         # Passing every argument lets the error cross process boundaries.
         super().__init__(span, problem, hint)
         self.span, self.problem, self.hint = span, problem, hint
+
+    def detached(self) -> Unsupported:
+        """A copy without the traceback, which would keep the call's arguments alive."""
+        copy = Unsupported(self.span, self.problem, self.hint)
+        copy.within = self.within
+        return copy
 
     def brief(self) -> str:
         """The refusal on one line."""

@@ -35,6 +35,12 @@ OnlyOption = Annotated[
 
 def tune(
     paths: Annotated[list[Path], typer.Argument(metavar="DIR|FILE...", show_default=False)],
+    run: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COMMAND", help="Learn the hot functions and their arguments from this command."
+        ),
+    ] = None,
     trials: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Timed runs for each function.")
     ] = None,
@@ -52,17 +58,18 @@ def tune(
     db: DatabaseOption = None,
     json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
 ) -> ExitCode:
-    """Tune each function f that has an example_f() returning its arguments.
+    """Tune each function f that has an example_f() returning its arguments, or use --run.
 
-    Other commands: `tune build` measures kernels for the database, and `tune train` trains the
-    encoder on them. Write a folder with one of those names as ./build.
+    Other commands: `tune run script.py` runs an unedited program on its tuned code, `tune build`
+    measures kernels for the database, and `tune train` trains the encoder on them. Write a folder
+    with one of those names as ./build.
     """
     if target != "cpu":
         raise Stop(f"this version cannot tune for --target {target}; it supports only cpu")
     from tuner.cli import tuning
 
     options = tuning.Options(db, math.value, trials, budget)
-    return tuning.run(paths, only or (), options, json)
+    return tuning.run(paths, only or (), options, json, run)
 
 
 def build(

@@ -50,6 +50,10 @@ class Example:
             ) from error
         return arguments
 
+    def call(self, function: Callable[..., object], arguments: tuple[Any, ...]) -> None:
+        with _blaming(self.path, f"{self.name}()"):
+            function(*arguments)
+
 
 def example_of(module: ModuleType, path: Path, name: str) -> Example:
     function, make = getattr(module, name, None), getattr(module, PREFIX + name, None)

@@ -57,7 +57,7 @@ def summary(outcome: Outcome) -> str:
 def print_table(rows: Sequence[Row], leads: Sequence[Lead]) -> None:
     out = console(sys.stdout)
     if leads:
-        out.print(f"Not tuned: add an {PREFIX}NAME() that returns the function's arguments.")
+        out.print(f"Not tuned: add an {PREFIX}NAME() that returns the arguments, or use --run.")
         for lead in leads[:_MOST_LEADS]:
             out.print(f"  {shown(lead.path)}:{lead.line}: {lead.function}", soft_wrap=True)
         if len(leads) > _MOST_LEADS:

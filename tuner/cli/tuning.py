@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+import os
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-import tuner
-from tuner.cli import results
+from tuner.cli import results, watching
 from tuner.cli.discovery import PREFIX, Findings, Source, discover
 from tuner.cli.failures import explain
 from tuner.cli.loading import Example, LoadError, example_of, imported
 from tuner.cli.terminal import Bar, ExitCode, Stop, duration, output_diverted, say
 from tuner.db import location
+from tuner.partial.driver import Driver, Splitter, Stretch
+from tuner.partial.piece import Piece, Result
+from tuner.pipeline import prepare
+from tuner.runtime import options as runtime
+from tuner.runtime.binding import plain_function
 from tuner.runtime.dispatch import Function
+from tuner.runtime.identity import code_digest
 from tuner.search.tuning import Outcome, Progress, tune
+from tuner.transforms.errors import Unsupported
 from tuner.transforms.ir import Math
+from tuner.unedited import marks, snapshots
+from tuner.unedited.recording import Note
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,20 +36,41 @@ class Options:
     trials: int | None
     budget: float | None
 
+    @property
+    def for_calls(self) -> runtime.Options:
+        return runtime.Options(self.db, math=self.math)
 
-def run(paths: Sequence[Path], only: Collection[str], options: Options, as_json: bool) -> ExitCode:
+
+def run(
+    paths: Sequence[Path],
+    only: Collection[str],
+    options: Options,
+    as_json: bool,
+    command: str | None = None,
+) -> ExitCode:
     if options.db:
         # The user's code may change the working folder.
         options = replace(options, db=location.resolve(options.db))
-    findings = discover(paths, only)
+    if command is None:
+        findings = discover(paths, only)
+        tuned = (
+            row for source in findings.sources for row in _tune_file(source, options, findings)
+        )
+        nothing = f"no function f here has an {PREFIX}f() beside it (hint: use --run)"
+    elif missing := [path for path in paths if not path.exists()]:
+        raise Stop(f"{missing[0]}: no such file or folder")
+    else:
+        findings = Findings()
+        tuned = _tune_command(command, paths, only, options, findings)
+        nothing = "the command spent no time in a function here that can be compiled"
     for problem in findings.problems:
         say(f"error: {problem}")
     rows: list[results.Row] = []
     try:
         with output_diverted():
-            for source in findings.sources:
-                for outcome in _tune_file(source, options, findings):
-                    rows.append(results.Row(source.path, outcome))
+            for row in tuned:
+                say(results.summary(row.outcome))
+                rows.append(row)
     except Stop as stop:
         findings.problems.append(str(stop))
         raise
@@ -47,55 +79,141 @@ def run(paths: Sequence[Path], only: Collection[str], options: Options, as_json:
             results.print_json(rows, findings)
         else:
             results.print_table(rows, findings.leads)
-    if not findings.sources:
+    if not rows:
         if not findings.problems:
-            say(f"error: nothing to tune: no function f here has an {PREFIX}f() beside it")
-        return ExitCode.USAGE
+            say(f"error: nothing to tune: {nothing}")
+        return ExitCode.FAILED if command and findings.problems else ExitCode.USAGE
     failed = findings.problems or any(row.status == "failed" for row in rows)
     return ExitCode.FAILED if failed else ExitCode.OK
 
 
-def _tune_file(source: Source, options: Options, findings: Findings) -> Iterator[Outcome]:
-    try:
-        with imported(source) as module:
-            for name in source.functions:
-                try:
-                    outcome = _tune_function(example_of(module, source.path, name), options)
-                except Exception as error:
-                    outcome = Outcome(name, "original", note=explain(error))
-                say(results.summary(outcome))
-                yield outcome
-    except LoadError as error:
-        say(f"error: {error}")
-        findings.problems.append(str(error))
-        yield from (Outcome(name, "original", note=str(error)) for name in source.functions)
-
-
-def _tune_function(example: Example, options: Options) -> Outcome:
-    function, db, math = example.function, options.db, options.math
-    if isinstance(function, Function):
-        # A tuning under any other mode would never be used by this function.
-        db, math = db or function.options.db, function.options.math
-        function = function.__wrapped__
-    arguments = example.arguments()
+def _tune_call(
+    name: str, function: Callable[..., object], arguments: Sequence[Any], options: Options
+) -> Outcome:
     with Bar() as bar:
 
         def show(progress: Progress) -> None:
             detail = progress.stage
             if progress.best_seconds is not None:
                 detail += f": {progress.trials} trials, best {duration(progress.best_seconds)}"
-            bar.show(example.name, progress.fraction, detail)
+            bar.show(name, progress.fraction, detail)
 
         outcome = tune(
             function,
             arguments,
-            db=db,
-            math=math,
+            db=options.db,
+            math=options.math,
             trials=options.trials,
             budget=options.budget,
             progress=show,
         )
         if outcome.tuned_seconds is not None:
             # Fills the cache, so that the user's program starts no compiler.
-            tuner.compile(function, *arguments, db=db, math=math)
-    return replace(outcome, function=example.name)
+            Function(function, options.for_calls).prepare(*arguments)
+    return replace(outcome, function=name)
+
+
+# From examples
+
+
+def _tune_file(source: Source, options: Options, findings: Findings) -> Iterator[results.Row]:
+    try:
+        with imported(source) as module:
+            for name in source.functions:
+                try:
+                    outcomes = _tune_example(example_of(module, source.path, name), options)
+                except Exception as error:
+                    outcomes = [Outcome(name, "original", note=explain(error))]
+                yield from (results.Row(source.path, outcome) for outcome in outcomes)
+    except LoadError as error:
+        findings.problems.append(str(error))
+        for name in source.functions:
+            yield results.Row(source.path, Outcome(name, "original", note=str(error)))
+
+
+def _tune_example(example: Example, options: Options) -> list[Outcome]:
+    function = example.function
+    if isinstance(function, Function):
+        # A tuning under any other mode would never be used by this function.
+        options = replace(options, db=options.db or function.options.db, math=function.options.math)
+        function = function.__wrapped__
+    arguments = example.arguments()
+    plain, leading = plain_function(function)
+    try:
+        outcomes = [_tune_call(example.name, function, arguments, options)]
+    except Unsupported:
+        if isinstance(example.function, Function) and example.function.options.strict:
+            raise
+        # Leaves the refusal in the cache, as for the pieces.
+        Function(function, options.for_calls).prepare(*arguments)
+        tuner = _PieceTuner(options)
+        example.call(tuner.split(plain), (*leading, *arguments))
+        if not (outcomes := tuner.outcomes()):
+            raise
+    if any(outcome.winner == "tuned" for outcome in outcomes):
+        code = plain.__code__
+        marks.mark(code.co_filename, code_digest(code), None, options.for_calls)
+    return outcomes
+
+
+class _PieceTuner(Splitter):
+    """Tunes each piece when the function first reaches it, so the function runs only once."""
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options.for_calls)
+        self._search = options
+        self._results: dict[tuple[Driver, Stretch], tuple[str, Outcome | Exception]] = {}
+
+    def perform(self, driver: Driver, stretch: Stretch, piece: Piece, values: Any) -> Result:
+        if (driver, stretch) not in self._results:
+            name = driver.name(piece.run, piece.whole)
+            result: Outcome | Exception
+            try:
+                piece.admit(prepare(piece.function, values, math=self._search.math).interface)
+                result = _tune_call(name, piece.function, values, self._search)
+            except Unsupported:
+                return piece(values)
+            except Exception as error:
+                result = error  # Raised here, it would pass through the user's handlers.
+            self._results[driver, stretch] = name, result
+        return piece(values)
+
+    def outcomes(self) -> list[Outcome]:
+        return [
+            found if isinstance(found, Outcome) else Outcome(name, "original", note=explain(found))
+            for name, found in self._results.values()
+        ]
+
+
+# From a command
+
+
+def _tune_command(
+    command: str, paths: Sequence[Path], only: Collection[str], options: Options, findings: Findings
+) -> Iterator[results.Row]:
+    won: dict[tuple[str, str], list[Stretch]] = {}
+    with tempfile.TemporaryDirectory(prefix="kindred-tuner-") as folder:
+        notes = watching.watch(command, paths, Path(os.path.realpath(folder)), findings.problems)
+        for group in watching.hottest(notes, only):
+            note = group[0]
+            try:
+                outcome = _tune_notes(group, options)
+            except Exception as error:
+                outcome = Outcome(note.name, "original", note=explain(error))
+            stretches = won.setdefault((note.path, note.code), [])
+            stretches += [note.stretch] if outcome.winner == "tuned" else []
+            marks.mark(note.path, note.code, stretches, options.for_calls)
+            yield results.Row(Path(note.path), outcome)
+
+
+def _tune_notes(notes: Sequence[Note], options: Options) -> Outcome:
+    """Tunes the heaviest way in which some statements were entered, and compiles the others."""
+    first, *others = notes
+    if first.snapshot is None:
+        return Outcome(first.name, "original", note=first.problem)
+    outcome = _tune_call(first.name, *snapshots.read(Path(first.snapshot)), options)
+    for note in others:
+        if note.snapshot and outcome.winner == "tuned":
+            function, values = snapshots.read(Path(note.snapshot))
+            Function(function, options.for_calls).prepare(*values)
+    return outcome

@@ -24,6 +24,7 @@ from tuner.frontend.values import (
     Refusal,
     Scalar,
     Slice,
+    Stream,
     Value,
 )
 from tuner.transforms import build
@@ -39,7 +40,6 @@ _CONSTRUCTS = {
     ast.JoinedStr: ("an f-string", "format the text outside the compiled function"),
     ast.Yield: ("a generator function", "fill an array and return it"),
     ast.YieldFrom: ("a generator function", "fill an array and return it"),
-    ast.NamedExpr: ("`:=`", "assign in a statement of its own"),
     ast.GeneratorExp: ("a generator that is kept for later", "use a list comprehension"),
 }
 
@@ -76,6 +76,9 @@ class Expressions:
             yield
         except Refusal as refusal:
             raise Unsupported(span, refusal.problem, refusal.hint) from refusal
+        except Unsupported as error:
+            error.within += (span,)
+            raise
         finally:
             self.b.span = outside
 
@@ -100,6 +103,7 @@ class Expressions:
 
     def _value(self, node: ast.expr) -> Value:
         b = self.b
+        _refuse_conditional_assignment(node)
         match node:
             case ast.Constant():
                 return literal(node.value)
@@ -149,6 +153,12 @@ class Expressions:
                 return self._comprehension(node)
             case ast.Lambda():
                 return self.closure(node)
+            case ast.NamedExpr():
+                value = self.value(node.value)
+                if isinstance(value, Stream):
+                    raise Refusal("an iterator is kept in a variable", "use it in the `for` itself")
+                self.flow.bind(node.target.id, value)
+                return value
         what, hint = _CONSTRUCTS.get(type(node), ("this expression", "write it in another way"))
         raise Refusal(f"{what} cannot be compiled", hint)
 
@@ -178,6 +188,7 @@ class Expressions:
     def _comprehension(
         self, node: desugar.Comprehension, consumer: str = "list", *more: Value
     ) -> Value:
+        _refuse_assignment_in([node])
         source = self.iterable(node.generators[0].iter)
         function = self.closure(desugar.as_function(node, consumer))
         return self._called(node, function, [source, *more], {})
@@ -229,6 +240,7 @@ class Expressions:
     def condition(self, node: ast.expr) -> Expr:
         with self.at(node):
             if isinstance(node, ast.BoolOp):
+                _refuse_conditional_assignment(node)
                 tests = [lambda v=v: operators.boolean(self.condition(v)) for v in node.values]
                 return operators.truth(self.b, self._connected(node.op, tests))
             return operators.truth(self.b, self._value(node))
@@ -248,7 +260,8 @@ class Expressions:
         holds = operators.truth(self.b, first)
         rest = functools.partial(self._connected, how, operands[1:])
         conjunction = isinstance(how, ast.And)
-        result = self._choice(holds if conjunction else build.negate(holds), rest, lambda: first)
+        goes_on = holds if conjunction else build.negate(holds)
+        result = self._choice(goes_on, rest, lambda: first, len(operands))
         booleans = all(isinstance(v, Scalar) and v.dtype == BOOL for v in (first, result))
         if not booleans or isinstance(holds, Const):
             return result
@@ -264,13 +277,18 @@ class Expressions:
         return result
 
     def _choice(
-        self, holds: Expr, then: Callable[[], Value], otherwise: Callable[[], Value]
+        self, holds: Expr, then: Callable[[], Value], otherwise: Callable[[], Value], depth: int = 0
     ) -> Value:
         if isinstance(holds, Const):
             return (then if holds.value else otherwise)()
-        selected = self._selection(holds, then, otherwise)
-        if selected is not None:
-            return selected
+        # Without this memory, each link of a chain of conditions would double the work.
+        b, site = self.b, (self.b.path, self.b.span, depth)
+        if site not in b.branching:
+            withdraw = b.assumed.checkpoint()
+            if (selected := self._selection(holds, then, otherwise)) is not None:
+                return selected
+            withdraw()
+            b.branching.add(site)
         flow = Flow(self.b, {})
         arms = [lambda arm=arm: flow.bind(_CHOICE, arm()) for arm in (then, otherwise)]
         names = frozenset({_CHOICE})
@@ -305,6 +323,20 @@ class Expressions:
 _CONSUMERS = (sum, any, all, min, max, tuple, list, sorted, enumerate, zip)
 
 
+def _refuse_conditional_assignment(node: ast.expr) -> None:
+    match node:
+        case ast.BoolOp(values=[_, *later]) | ast.Compare(comparators=[_, *later]):
+            _refuse_assignment_in(later)
+        case ast.IfExp():
+            _refuse_assignment_in([node.body, node.orelse])
+
+
+def _refuse_assignment_in(nodes: Sequence[ast.expr]) -> None:
+    if any(isinstance(part, ast.NamedExpr) for node in nodes for part in ast.walk(node)):
+        problem = "`:=` in a part of an expression that may be skipped or repeated"
+        raise Refusal(f"{problem} cannot be compiled", "assign in a statement of its own")
+
+
 def _is_harmless(stmt: Stmt) -> bool:
     return isinstance(stmt, Let) and not any(load.index for load in loads(stmt.value))
 
@@ -316,7 +348,7 @@ def either_way(
     otherwise: Callable[..., object],
     changes: Changes,
 ) -> None:
-    """A branch. If it cannot be compiled as one, and is decided on entry, the side that is taken."""
+    """A branch. If it cannot be compiled as one but is decided on entry, the side taken."""
     try:
         with flow.undone_on_error():
             flow.branch(holds, then, otherwise, changes)

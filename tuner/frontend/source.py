@@ -7,12 +7,17 @@ import dis
 import functools
 import linecache
 import warnings
+import weakref
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 
+from tuner.runtime.identity import as_written
 from tuner.transforms.errors import Span, Unsupported
 
 Definition = ast.FunctionDef | ast.Lambda
+
+OUTLINED = weakref.WeakKeyDictionary[FunctionType, tuple[Definition, list[str]]]()
+"""The definitions of functions that were cut out of others, and so stand in no file."""
 
 # Bytecode varies with what else the module holds, and with how a notebook compiles it.
 _INCIDENTAL = frozenset({"PUSH_NULL", "NOP", "EXTENDED_ARG", "PRECALL", "CACHE", "NOT_TAKEN"})
@@ -21,7 +26,9 @@ _JUMPS = frozenset(dis.hasjrel) | frozenset(dis.hasjabs)
 
 def definition(function: FunctionType) -> tuple[Definition, list[str]]:
     """The function's node, and the lines of its file."""
-    code = function.__code__
+    if function in OUTLINED:
+        return OUTLINED[function]
+    code = as_written(function.__code__)
     where = Span(code.co_filename, code.co_firstlineno)
     for attempt in range(2):
         if attempt:
@@ -56,7 +63,7 @@ def _definitions(text: str) -> dict[int, list[tuple[Definition, CodeType]]]:
     found: dict[int, list[tuple[Definition, CodeType]]] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
-            line = min(part.lineno for part in (node, *node.decorator_list))
+            line = min([node.lineno, *(part.lineno for part in node.decorator_list)])
             found.setdefault(line, []).extend((node, c) for c in codes.get((line, node.name), ()))
         elif isinstance(node, ast.Lambda):
             mine = (c for c in codes.get((node.lineno, "<lambda>"), ()) if _is_body(node.body, c))
@@ -83,6 +90,7 @@ def _is_body(body: ast.expr, code: CodeType) -> bool:
 
 
 def _essence(code: CodeType) -> list[object]:
+    code = as_written(code)
     steps: list[object] = [code.co_varnames]
     kept = [step for step in dis.get_instructions(code) if step.opname not in _INCIDENTAL]
     for step in kept:

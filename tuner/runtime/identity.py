@@ -16,6 +16,23 @@ LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins"})
 """Packages whose functions the compiler knows by name, and whose attributes never change."""
 
 
+class StandIn:
+    """The last constant of code that was rewritten from `original`, and means the same."""
+
+    original: CodeType
+    watches = False
+    """Whether it is there to see the function run in Python."""
+
+
+def as_written(code: CodeType) -> CodeType:
+    last = code.co_consts[-1] if code.co_consts else None
+    return last.original if isinstance(last, StandIn) else code
+
+
+def is_watched(code: CodeType) -> bool:
+    return as_written(code) is not code and bool(code.co_consts[-1].watches)
+
+
 def digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:32]
 
@@ -30,6 +47,7 @@ def _constant_text(constant: object) -> str:
 
 def code_digest(code: CodeType) -> str:
     """Of what the code does, not of where it stands."""
+    code = as_written(code)
     return digest(
         code.co_code.hex(),
         code.co_exceptiontable.hex(),

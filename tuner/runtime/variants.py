@@ -45,12 +45,12 @@ class Manifest:
 class Variant:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
-        self._interface = Interface.from_json(manifest.interface)
-        self.fetch = fetcher(self._interface.reads, manifest.sizes)
+        self.interface = Interface.from_json(manifest.interface)
+        self.fetch = fetcher(self.interface.reads, manifest.sizes)
 
     @functools.cached_property
     def kernel(self) -> Kernel:
-        return Kernel(toolchain.build(self.manifest.source), self._interface)
+        return Kernel(toolchain.build(self.manifest.source), self.interface)
 
 
 def current_stamps(options: Options, program: str) -> tuple[str, ...]:
@@ -83,12 +83,12 @@ class Shelf:
     def __init__(self, *identity: object) -> None:
         tools = settings.compiler(), settings.extra_flags(), np.__version__, __debug__
         key = digest(*identity, _own_version(), host.processor_key(), host.machine_key(), tools)
-        self._folder = files.folder() / "variants" / key
+        self.folder = files.folder() / "variants" / key
 
     def _paths(self) -> list[Path]:
         """Newest first."""
         dated = []
-        for path in self._folder.glob("[!.]*.json"):
+        for path in self.folder.glob("[!.]*.json"):
             with contextlib.suppress(OSError):
                 dated.append((path.stat().st_mtime_ns, path))
         return [path for _, path in sorted(dated, reverse=True)]
@@ -106,6 +106,6 @@ class Shelf:
         """A cache that cannot be written costs time, never the call."""
         text = json.dumps(asdict(manifest))
         with contextlib.suppress(OSError):
-            files.write(self._folder / f"{digest(text)}.json", text.encode())
+            files.write(self.folder / f"{digest(text)}.json", text.encode())
             for path in self._paths()[_KEPT:]:
                 path.unlink()
