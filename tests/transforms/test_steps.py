@@ -363,7 +363,7 @@ def test_blas_takes_transposes_offsets_and_factors(update):
 
 def test_blas_refuses_other_semirings_shared_memory_and_inexact_scaling():
     assert "matrix product" in refusal(SEMIRING, Blas())
-    assert refusal(PRODUCT.replace("A[i, k]", "X[i + k]"), Blas())
+    assert refusal(PRODUCT.replace("B[k, j]", "X[k + j]"), Blas())
     assert refusal(PRODUCT.replace("C[i, j] = 0.0", "v = 0"), Blas(), overlaps=["AC"])
     assert refusal(PRODUCT.replace("+= ", "+= alpha * "), Blas(), math="exact")
 
