@@ -157,12 +157,12 @@ def expanded(expr: Expr) -> Expr:
         terms, constant = linear(part)
         found: dict[tuple[Expr, ...], int] = {(): constant}
         for atom, factor in terms.items():
-            pieces = [((atom,), 1)]
+            pieces: list[tuple[tuple[Expr, ...], int]] = [((atom,), 1)]
             if isinstance(atom, Op) and atom.name == "multiply":
                 left, right = (monomials(arg).items() for arg in atom.args)
                 pieces = [
                     (tuple(sorted(x + y, key=_order)), p * q) for x, p in left for y, q in right
-                ]  # type: ignore[misc]
+                ]
             for atoms, weight in pieces:
                 found[atoms] = found.get(atoms, 0) + factor * weight
         return found

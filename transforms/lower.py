@@ -26,7 +26,7 @@ from tuner.transforms.ir import (
     Update,
 )
 from tuner.transforms.simplify import recognise_accumulations, structure
-from tuner.transforms.walk import Substitution, loads, map_bodies, subexpressions, variables
+from tuner.transforms.walk import Substitution, loads, map_bodies, variables
 
 
 def tidy(program: Program) -> Program:
@@ -123,7 +123,7 @@ class _Lowering:
         if load.buffer.name != target:
             return False
         pairs = list(zip(update.index, load.index, strict=True))
-        if moving <= {var for x, y in pairs if x == y and (var := _sole_counter(x, moving))}:
+        if moving <= {_sole_counter(x, moving, facts) for x, y in pairs if x == y}:
             return True
         others = {var: Var(f"{var.name}'") for var, _ in update.axes}
         for var, extent in update.axes:
@@ -136,7 +136,7 @@ def _index(axes: Axes) -> tuple[Expr, ...]:
     return tuple(var for var, _ in axes)
 
 
-def _sole_counter(subscript: Expr, counters: set[Var]) -> Var | None:
+def _sole_counter(subscript: Expr, counters: set[Var], facts: Facts) -> Var | None:
     """The counter that a subscript determines, if it is a multiple of that one plus a constant."""
     terms, _ = build.linear(subscript)
     varying = [atom for atom in terms if variables(atom) & counters]
@@ -144,10 +144,9 @@ def _sole_counter(subscript: Expr, counters: set[Var]) -> Var | None:
         return None
     (atom,) = varying
     if isinstance(atom, Op) and atom.name == "multiply":
-        # The step of a slice, which is never zero.
-        sides = [side for side in atom.args if variables(side) & counters]
-        plain = all(not isinstance(node, Op | Load) for node in subexpressions(*atom.args))
-        return sides[0] if plain and len(sides) == 1 and isinstance(sides[0], Var) else None
+        for counter, step in (atom.args, atom.args[::-1]):
+            if isinstance(counter, Var) and not variables(step) & counters:
+                return counter if facts.holds(build.compare("not_equal", step, 0)) else None
     return atom if isinstance(atom, Var) else None
 
 

@@ -16,6 +16,7 @@ from tuner.frontend.values import (
     Index,
     List,
     Move,
+    NumberList,
     Raises,
     Range,
     Refusal,
@@ -24,7 +25,7 @@ from tuner.frontend.values import (
     describe,
 )
 from tuner.transforms import build
-from tuner.transforms.expr import ONE, TRUE, ZERO, Buffer, Const, DType, Expr, Load, Var
+from tuner.transforms.expr import ONE, TRUE, ZERO, Buffer, Const, DType, Expr, Load, Var, is_integer
 from tuner.transforms.ir import Alloc, Axes, Map, Reduce, Scan, Update
 
 Operand: TypeAlias = Array | Scalar
@@ -169,7 +170,9 @@ def mapped(b: Builder, function: Callable[..., Expr], *operands: Operand) -> Ope
     """`function` of the broadcast operands' elements. Like a ufunc, it gives no array of rank 0."""
     shape, views = broadcast(b, *operands)
     if not shape:
-        return Scalar(b.let(function(*(b.let(element(view, ())) for view in views))))
+        given = [b.let(element(view, ())) for view in views]
+        value = function(*given)
+        return Scalar(value if value in given else b.let_wrapping(value))
     order = common_order(len(shape), views)
     return tabulate(b, shape, lambda i: function(*(element(view, i) for view in views)), order)
 
@@ -317,6 +320,8 @@ def as_array(b: Builder, value: Value, dtype: DType | None = None) -> Array:
             return tabulate(b, (), lambda _: build.cast(expr, dtype or expr.dtype))
         case GrownList():
             return _from_grown(b, value, dtype)
+        case NumberList():
+            return _from_numbers(b, value, dtype)
         case Range():
             start, step, length = value.start, value.step, b.maximum(value.length, ZERO)
             counted = tabulate(b, (length,), lambda i: build.add(start, build.mul(i[0], step)))
@@ -331,6 +336,18 @@ def _from_grown(b: Builder, grown: GrownList, dtype: DType | None) -> Array:
     if dtype is None and grown.dtype != "float64":
         b.abandon_unless(build.less(0, view.shape[0]), "an empty list makes a float64 array")
     return copy(b, view, dtype)
+
+
+def _from_numbers(b: Builder, numbers: NumberList, dtype: DType | None) -> Array:
+    source = numbers.array
+    if dtype is None and source.dtype != "float64":
+        b.abandon_unless(build.less(0, source.shape[0]), "an empty list makes a float64 array")
+    if dtype is None or dtype == source.dtype or not is_integer(dtype):
+        return copy(b, source, dtype)
+    out = empty(b, source.shape, dtype)
+    with b.loop(source.shape[0]) as k:
+        b.store(out.at((k,)), scalars.assigned(b, Scalar(b.let(source.at((k,))), True), dtype))
+    return out
 
 
 def _leaves(b: Builder, value: Value, path: Index) -> tuple[Index, list[tuple[Index, Operand]]]:

@@ -1,7 +1,9 @@
-"""Speculation: what holds in the call being compiled may be assumed, if each call checks it first."""
+"""Speculation: what holds in the call being compiled may be assumed, if each call checks it."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,18 @@ _SPECIAL: dict[str, Any] = {
 }
 _LARGEST_GUARD = 40
 """Nodes. A longer computation stays where it is."""
+_MODEST = 1 << 59
+_MOST_UNWRAPPED = 8
+"""Definitions that one proof may try to see through."""
+
+
+def stays_in_range(value: Expr) -> Expr:
+    """A condition under which int64 arithmetic has not wrapped around."""
+    below, above = build.less_equal(value, _MODEST), build.less_equal(-_MODEST, value)
+    terms, constant = build.linear(value)
+    if list(terms.values()) == [1] and all(isinstance(atom, Var) for atom in terms):
+        return below if constant > 0 else above
+    return build.all_of(below, above)
 
 
 class Assumptions:
@@ -30,11 +44,14 @@ class Assumptions:
         self.examples: dict[Var, Any] = {}
         self.extents: set[Var] = set()
         self.definitions: dict[Var, Expr] = {}
+        self.wrapping: dict[Var, Expr] = {}
+        """Definitions that may have wrapped around. A proof must rule that out to use one."""
         self.ranges: dict[str, ValueRange] = {}
         self.scannable: dict[str, np.ndarray[Any, Any]] = {}
         """The integer input arrays that are taken to be read-only, by buffer name."""
         self.equalities: dict[Var, Expr] = {}
         self._conditions: dict[Expr, None] = {}
+        self._layouts: dict[Expr, None] = {}
         self._least: dict[Expr, int] = {}
         self._from_entry: dict[Var, Expr] = {}
 
@@ -92,6 +109,19 @@ class Assumptions:
         self._conditions[expanded if verdict else build.negate(expanded)] = None
         return bool(verdict)
 
+    def keep(self, condition: Expr) -> None:
+        """Assumes a condition on an input's layout. Unlike the others, it is never withdrawn."""
+        self._layouts[condition] = None
+
+    def checkpoint(self) -> Callable[[], None]:
+        """Gives a way to withdraw the guards added from now on, when their code is discarded."""
+        saved = dict(self._conditions), dict(self._least)
+
+        def withdraw() -> None:
+            self._conditions, self._least = saved
+
+        return withdraw
+
     def unify(self, a: Expr, b: Expr) -> bool:
         """Assumes two index expressions equal if they are so in the example."""
         gap = build.sub(a, b)
@@ -111,7 +141,7 @@ class Assumptions:
                 known = {old: substitute(new, {var: value}) for old, new in self.equalities.items()}
                 self.equalities = {**known, var: value}
                 return True
-        self._conditions[build.equal(gap, 0)] = None
+        self.keep(build.equal(gap, 0))
         return True
 
     def proves(self, condition: Expr, facts: Facts, scan: bool) -> bool:
@@ -120,6 +150,7 @@ class Assumptions:
         With `scan`, a guard may be about the least or greatest element of an index array.
         """
         wanted: list[Expr] = []
+        unwrapped: dict[Var, bool] = {}
 
         def accept(expr: Expr) -> bool:
             value = self.example(expr)
@@ -131,12 +162,18 @@ class Assumptions:
         def limits(var: Var, upper: bool) -> Expr | None:
             if var in self.extents:
                 return None if upper else ZERO
+            if var in self.wrapping:
+                if var not in unwrapped and len(unwrapped) < _MOST_UNWRAPPED:
+                    unwrapped[var] = False
+                    unwrapped[var] = guarded.holds(stays_in_range(self.wrapping[var]))
+                return self.wrapping[var] if unwrapped.get(var) else None
             source = self.definitions.get(var)
             if isinstance(source, Load):
                 return self.element_limit(source.buffer, upper) if scan else None
             return source if source and var.dtype == INDEX and not loads(source) else None
 
-        if not Facts(facts.known, facts.order, accept, limits).holds(condition):
+        guarded = replace(facts, accept=accept, limits=limits)
+        if not guarded.holds(condition):
             return False
         for expr in wanted:
             terms, constant = build.linear(expr)
@@ -160,6 +197,7 @@ class Assumptions:
     def guards(self) -> tuple[Expr, ...]:
         """The equalities come first, and the others are written without the words they remove."""
         bounds = (build.less_equal(least, form) for form, least in self._least.items())
-        others = (substitute(guard, self.equalities) for guard in (*self._conditions, *bounds))
+        every = (*self._layouts, *self._conditions, *bounds)
+        others = (substitute(guard, self.equalities) for guard in every)
         equalities = (build.equal(var, value) for var, value in self.equalities.items())
         return tuple(guard for guard in dict.fromkeys((*equalities, *others)) if guard != TRUE)

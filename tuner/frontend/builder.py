@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from tuner.frontend.assumptions import Assumptions
+from tuner.frontend.assumptions import Assumptions, stays_in_range
 from tuner.frontend.values import Raises, Refusal
 from tuner.runtime.interface import Request
 from tuner.transforms import build
@@ -21,15 +21,17 @@ from tuner.transforms.expr import (
     TRUE,
     ZERO,
     Address,
+    Affine,
     Buffer,
     Const,
     DType,
     Expr,
     Load,
+    Op,
     Var,
 )
 from tuner.transforms.ir import Alloc, Body, Check, Exit, For, If, Let, Math, Stmt, Store
-from tuner.transforms.walk import geometry, rewrite_statements, subexpressions
+from tuner.transforms.walk import geometry, rewrite_statements, subexpressions, variables
 
 _LARGEST_SYMBOLIC = 24
 """Nodes. Index arithmetic up to this size is carried as an expression, so proofs see through it."""
@@ -65,6 +67,8 @@ class Builder:
         self.loop_depth = 0
         self.path: tuple[object, ...] = ()
         """The calls and unrolled iterations that lead here."""
+        self.branching: set[object] = set()
+        """The conditional expressions that have turned out to need a branch."""
         self._order: dict[Var, int] = {}
         self.facts = Facts(order=self._order)
         self._born: dict[str, int] = {THREADS.name: 0}
@@ -97,9 +101,9 @@ class Builder:
                 late = self._born[node.buffer.name] > clock
                 if late or not self.predates(geometry(node.buffer), clock):
                     return False
-            elif isinstance(node, Var) and node not in self.assumed.examples:
-                if self._born[node.name] > clock:
-                    return False
+            late = isinstance(node, Var) and self._born.get(node.name, 0) > clock
+            if late and node not in self.assumed.examples:
+                return False
         return True
 
     # Statements
@@ -117,6 +121,25 @@ class Builder:
                 return value
         var = self.var(hint, value.dtype)
         self.assumed.define(var, value)
+        self.body.append(Let(var, value, span=self.span))
+        return var
+
+    def let_wrapping(self, value: Expr) -> Expr:
+        """`let` for NumPy's arithmetic, which wraps around where proofs suppose that it cannot."""
+        grows = isinstance(value, Op) and value.name in ("multiply", "absolute")
+        if value.dtype != INDEX or not (grows or isinstance(value, Affine)):
+            return self.let(value)
+        assumed = self.assumed
+        # Arithmetic with a loop's counter is mostly on indices, whose range is worth a scan.
+        counted = any(
+            var not in assumed.definitions and var not in assumed.wrapping
+            for var in variables(value)
+            if var not in assumed.examples
+        )
+        if (counted or assumed.on_entry(value)) and self.proves(stays_in_range(value)):
+            return self.let(value)
+        var = self.var("t")
+        assumed.wrapping[var] = value
         self.body.append(Let(var, value, span=self.span))
         return var
 
@@ -142,8 +165,9 @@ class Builder:
 
     def filled(self, body: Iterable[Stmt]) -> Body:
         def fill(stmt: Stmt) -> Body:
-            is_hole = isinstance(stmt, Exit) and stmt.label in self._holes
-            return self.filled(self._holes[stmt.label]) if is_hole else (stmt,)  # type: ignore[union-attr]
+            if isinstance(stmt, Exit) and stmt.label in self._holes:
+                return self.filled(self._holes[stmt.label])
+            return (stmt,)
 
         return rewrite_statements(tuple(body), fill)
 

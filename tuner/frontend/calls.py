@@ -52,6 +52,14 @@ class Interpreter:
                 return self.call(function.function, [function.receiver, *args], kwargs)
             case Foreign(value=FunctionType()):
                 return self.call(self._inputs.function(function), args, kwargs)
+            case Foreign(value=given) if type(given) is functools.partial:
+                inner, first, named = (
+                    self._inputs.attribute(function, name) for name in ("func", "args", "keywords")
+                )
+                if isinstance(first, tuple) and isinstance(named, Dict):
+                    return self.call(inner, [*first, *args], named.items | kwargs)
+            case Foreign() if method := self._inputs.special_method(function, "__call__"):
+                return self.call(method, [function, *args], kwargs)
             case Function():
                 return self._inline(function, args, kwargs)
             case catalogue.Row():

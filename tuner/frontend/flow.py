@@ -102,6 +102,7 @@ class Flow:
     def undone_on_error(self) -> Iterator[None]:
         b = self.b
         length, facts, jumps = len(b.body), b.facts, dict(b.jumps)
+        withdraw = b.assumed.checkpoint()
         before, counts = dict(self.variables), [len(target.edges) for target in self._targets]
         try:
             yield
@@ -109,6 +110,7 @@ class Flow:
             raise
         except Exception:
             del b.body[length:]
+            withdraw()
             b.facts, b.jumps, self.variables = facts, jumps, before
             for target, count in zip(self._targets, counts, strict=True):
                 del target.edges[count:]
@@ -218,7 +220,7 @@ class Flow:
     def loop(
         self, counter: tuple[Var, Expr, Expr] | None, iteration: Action, changes: Changes
     ) -> None:
-        """A loop over a counter's range, or without end. Passes over the body until the kinds hold."""
+        """A loop over a counter's range, or an endless one. Repeats until the kinds hold."""
         merger = Merger(self.b, self.b.tick())
         kinds: dict[str, Kind] = {}
         for name in changes:
@@ -242,6 +244,7 @@ class Flow:
         kinds: dict[str, Kind],
     ) -> None:
         b, entry, homes = self.b, dict(self.variables), self._homes
+        b.branching.clear()
         cells = {name: self._cells(name, kind) for name, kind in kinds.items()}
         self._store(kinds, cells, entry)
         carried = ((name, kind) for name, kind in kinds.items() if isinstance(kind, ScalarKind))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Mapping
 
 from tuner.frontend import lists, operators
@@ -21,7 +23,24 @@ from tuner.frontend.values import (
 from tuner.runtime.identity import library_name
 from tuner.runtime.interface import Form
 from tuner.transforms import build
-from tuner.transforms.expr import Expr, is_complex, real_part
+from tuner.transforms.expr import TRUE, Expr, is_complex, real_part
+
+_MOST_OPTIONAL = 4
+"""Items of one tuple that may be None. Each doubles the number of forms."""
+
+
+def cases(value: Value) -> list[tuple[Expr, Value]]:
+    """What a value that may be or hold None is, under the first of these conditions that holds."""
+    if isinstance(value, Maybe):
+        found = [(build.all_of(value.present, test), case) for test, case in cases(value.value)]
+        return [*found, (TRUE, None)]
+    each = list(map(cases, value)) if isinstance(value, tuple) else []
+    if not 1 < math.prod(map(len, each)) <= 2**_MOST_OPTIONAL:
+        return [(TRUE, value)]
+    return [
+        (build.all_of(*(test for test, _ in chosen)), tuple(item for _, item in chosen))
+        for chosen in itertools.product(*each)
+    ]
 
 
 def export(b: Builder, value: Value, words: list[Expr], inputs: Mapping[int, Array]) -> Form:

@@ -124,7 +124,7 @@ def nonzero(b: Builder, mask: Array) -> tuple[Array, ...]:
 
 @dataclass(frozen=True, slots=True)
 class _Subscript:
-    """A view with the integers and slices applied. `picks` are index arrays, by axis of the view."""
+    """A view with the integers and slices applied. `picks` are index arrays, by its axes."""
 
     view: Array
     picks: dict[int, Array]
@@ -135,7 +135,7 @@ class _Subscript:
 
 def _entries(b: Builder, array: Array, key: Value) -> list[Value]:
     """The parts of a subscript, with sequences as arrays and one Ellipsis."""
-    entries = []
+    entries: list[Value] = []
     for entry in key if isinstance(key, tuple) else (key,):
         if entry is None or entry is Ellipsis or isinstance(entry, Slice):
             entries.append(entry)

@@ -19,14 +19,17 @@ from tuner.frontend.values import (
     Foreign,
     Function,
     List,
+    NumberList,
     Opaque,
     Raises,
+    Range,
     Refusal,
     Scalar,
     Slice,
     Value,
     number,
 )
+from tuner.runtime.guards import as_numbers
 from tuner.runtime.identity import identify, library_name
 from tuner.runtime.interface import How, Read
 from tuner.runtime.wrapper import Wrapper
@@ -111,12 +114,22 @@ class Inputs:
             return Bound(part("__func__"), part("__self__"))
         if isinstance(value, slice):
             return Slice(part("start"), part("stop"), part("step"))
+        if isinstance(value, range) and max(map(abs, (value.start, value.stop))) < 1 << 62:
+            start, stop, step = (part(name) for name in ("start", "stop", "step"))
+            if isinstance(step, Scalar):
+                return _range(start.expr, stop.expr, step.expr)
         if isinstance(value, np.ndarray):
             subclass = type(value) is not np.ndarray
             kind = f"type {type(value).__name__}" if subclass else f"dtype {value.dtype}"
             return Opaque(f"an array of {kind}" if value.flags.aligned else "an unaligned array")
+        if (numbers := as_numbers(value)) is not None:
+            return NumberList(self.read(at, "numbers", "", numbers, hint))
         if type(value) in (int, list, tuple, dict):
             return Opaque(f"a very large {type(value).__name__}")
+        if _is_named_tuple(value):
+            fields = (self.read(at, "item", k, item, f"{hint}{k}") for k, item in enumerate(value))
+            self.read(at, "attribute", "_fields", value._fields, hint)
+            return Foreign(value, at, tuple(fields))
         return Foreign(value, at)
 
     def _word(self, hint: str, example: object, dtype: str = "int64") -> Var:
@@ -156,15 +169,15 @@ class Inputs:
         ]
         if all(assumed.example(build.sub(*pair)) == 0 for pair in moving):
             for stride, packed in moving:
-                assumed.decide(build.equal(stride, packed))
+                assumed.keep(build.equal(stride, packed))
         else:
             known: list[Expr] = [strides[axis] for axis in order]
             if assumed.unify(known[-1], ONE):
                 known[-1] = ONE
             buffer = Buffer(name, buffer.dtype, shape, tuple(known))
-        if data.dtype.kind in "iu" and data.dtype != np.uint64:
-            if name not in self._builder.lessons.written:
-                assumed.scannable[name] = data
+        indices = data.dtype.kind in "iu" and data.dtype != np.uint64
+        if indices and name not in self._builder.lessons.written:
+            assumed.scannable[name] = data
         self.samples[name] = data.transpose(order)
         array = self.arrays[len(self.values)] = Array.whole(buffer, order)
         self.values.append(data)
@@ -185,6 +198,16 @@ class Inputs:
         if computed and not isinstance(thing, ModuleType | tuple) and name not in vars(thing):
             raise Refusal(f"the attribute `{name}` is computed by a descriptor")
         return self.read(owner.read, "attribute", name, getattr(thing, name), name)
+
+    def special_method(self, owner: Foreign, name: str) -> Value:
+        """A function of the object's class, where Python looks for it. None if there is none."""
+        kind = type(owner.value)
+        found = inspect.getattr_static(kind, name, None)
+        if isinstance(owner.value, type) or not isinstance(found, FunctionType):
+            return None
+        return self.read(
+            self.read(owner.read, "class", "", kind, name).read, "attribute", name, found, name
+        )
 
     def function(self, owner: Foreign) -> Function:
         function = owner.value
@@ -220,6 +243,18 @@ class Getter(Bound):
 
 
 _MISSING = object()
+
+
+def _range(start: Expr, stop: Expr, step: Expr) -> Range:
+    """Minus the floor of minus a quotient is its ceiling, for a step of either sign."""
+    return Range(start, build.sub(0, build.floordiv(build.sub(start, stop), step)), step)
+
+
+def _is_named_tuple(value: object) -> bool:
+    kind = type(value)
+    methods = ("__iter__", "__getitem__", "__len__")
+    inherited = all(getattr(kind, name, None) is getattr(tuple, name) for name in methods)
+    return inherited and hasattr(kind, "_fields")
 
 
 def is_plain(data: np.ndarray[Any, Any]) -> bool:

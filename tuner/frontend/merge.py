@@ -148,8 +148,10 @@ class Merger:
         match x, y:
             case MaybeKind(), MaybeKind():
                 return self._optional(MaybeKind(self.join(x.kind, y.kind), x.absent), y.absent)
-            case (MaybeKind() as maybe, other) | (other, MaybeKind() as maybe):
-                return MaybeKind(self.join(maybe.kind, other), maybe.absent)
+            case MaybeKind(), _:
+                return MaybeKind(self.join(x.kind, y), x.absent)
+            case _, MaybeKind():
+                return MaybeKind(self.join(x, y.kind), y.absent)
             case ScalarKind(), ScalarKind():
                 return ScalarKind(*scalars.joined((x.dtype, x.python), (y.dtype, y.python)))
             case ArrayKind(), ArrayKind() if (x.dtype, len(x.shape)) == (y.dtype, len(y.shape)):

@@ -18,6 +18,7 @@ from tuner.frontend.values import (
     GrownList,
     List,
     Maybe,
+    NumberList,
     Opaque,
     Range,
     Refusal,
@@ -53,7 +54,7 @@ NAMES: dict[type[ast.AST], str] = {
     ast.Eq: "equal",
     ast.NotEq: "not_equal",
 }
-_SEQUENCES = (tuple, List, GrownList)
+_SEQUENCES = (tuple, List, GrownList, NumberList)
 
 
 def boolean(condition: Expr) -> Scalar:
@@ -77,7 +78,7 @@ def truth(b: Builder, value: Value) -> Expr:
             return scalars.is_true(b.let(value.at((ZERO,) * value.rank)))
         case Maybe(value=Scalar()):
             return build.all_of(value.present, truth(b, value.value))
-        case tuple() | List() | GrownList() | Dict() | Range() | str():
+        case tuple() | List() | GrownList() | NumberList() | Dict() | Range() | str():
             return build.less(0, containers.stream(b, value).length)
         case None:
             return FALSE
@@ -123,6 +124,8 @@ def _on_sequences(b: Builder, name: str, x: Value, y: Value, site: object) -> Va
 def in_place(b: Builder, name: str, target: Value, value: Value, site: object = None) -> Value:
     """`target op= value`. Gives what the name is bound to afterwards."""
     target, value = present(b, target), present(b, value)
+    if isinstance(target, NumberList):
+        raise Refusal(f"{describe(target)} is changed", "pass an array")
     if isinstance(target, List | GrownList):
         if name != "add" or _is_numpy(value):
             raise Refusal("a list is changed in place by an operator", "use append")
@@ -179,10 +182,10 @@ def _identical(x: Value, y: Value) -> Expr:
         if other is None:
             absent = build.negate(one.present) if isinstance(one, Maybe) else FALSE
             return TRUE if one is None else absent
-        if isinstance(other, Scalar) and other.python and other.expr in (TRUE, FALSE):
-            if not isinstance(one, Maybe):
-                is_bool = isinstance(one, Scalar) and one.python and one.dtype == BOOL
-                return build.equal(one.expr, other.expr) if is_bool else FALSE
+        constant = isinstance(other, Scalar) and other.python and other.expr in (TRUE, FALSE)
+        if constant and not isinstance(one, Maybe):
+            is_bool = isinstance(one, Scalar) and one.python and one.dtype == BOOL
+            return build.equal(one.expr, other.expr) if is_bool else FALSE
     if (library_name(x) or x is Ellipsis) and (library_name(y) or y is Ellipsis):
         return build.const(x is y, BOOL)
     raise Refusal("`is` compares two objects", "compare with None, or use ==")
@@ -209,7 +212,7 @@ def _equal(b: Builder, x: Value, y: Value) -> Expr:
 def _contains(b: Builder, owner: Value, item: Value) -> Expr:
     if isinstance(owner, str) and isinstance(item, str):
         return build.const(item in owner, BOOL)
-    if isinstance(owner, Array | GrownList | Range) and isinstance(item, Scalar):
+    if isinstance(owner, Array | GrownList | NumberList | Range) and isinstance(item, Scalar):
         view = lists.view(b, owner) if isinstance(owner, GrownList) else arrays.as_array(b, owner)
         hits = arrays.as_array(b, ufuncs.apply(b, "equal", view, item))
         found = arrays.accumulated(b, (), hits.shape, "logical_or", lambda _, k: hits.at(k))

@@ -160,9 +160,9 @@ def assigned(b: Builder, scalar: Scalar, dtype: DType) -> Expr:
     if is_complex(expr.dtype) and not is_complex(dtype) and scalar.python:
         raise Raises(TypeError, "a complex number cannot be converted to a real type")
     # NumPy scalars reach signed elements by way of Python's int, and unsigned ones by a C cast.
-    if is_integer(dtype) and not is_complex(expr.dtype):
-        if scalar.python or dtype.startswith("int"):
-            return operand(b, Scalar(to_integer(b, expr), python=True), dtype)
+    checked = scalar.python or dtype.startswith("int")
+    if checked and is_integer(dtype) and not is_complex(expr.dtype):
+        return operand(b, Scalar(to_integer(b, expr), python=True), dtype)
     return converted(b, expr, dtype)
 
 
@@ -212,6 +212,8 @@ def python_operation(b: Builder, name: str, operands: tuple[Scalar, ...]) -> Sca
     if name in ("divide", "floor_divide", "remainder"):
         b.check(is_true(exprs[1]), ZeroDivisionError, "division by zero", deferrable=True)
     dtype = FLOAT if name == "divide" and dtype == INDEX else dtype
+    if name in build.COMPARISONS and kinds == {INDEX, FLOAT}:
+        return Scalar(b.let(_compare_exactly(b, name, *exprs)), python=True)
     args = [converted(b, expr, dtype) for expr in exprs]
     if name == "positive":
         return Scalar(b.let(args[0]), python=True)
@@ -219,10 +221,25 @@ def python_operation(b: Builder, name: str, operands: tuple[Scalar, ...]) -> Sca
     return Scalar(b.let(result), python=True)
 
 
+def _compare_exactly(b: Builder, name: str, x: Expr, y: Expr) -> Expr:
+    """An int with a float. Rounding the int can only make the two seem equal."""
+    floats = converted(b, x, FLOAT), converted(b, y, FLOAT)
+    rounded = build.compare(name, *floats)
+    whole, real = (x, y) if x.dtype == INDEX else (y, x)
+    small = isinstance(real, Const) and abs(real.value) < 1 << 53
+    if small or _is_modest(b, whole, 1 << 53):
+        return rounded
+    beyond = build.COMPARISONS[name](*((0, 1) if whole is x else (1, 0)))
+    as_integers = build.compare(name, build.cast(x, INDEX), build.cast(y, INDEX))
+    fits = build.less(real, Const(2.0**63, FLOAT))
+    tie = build.select(fits, as_integers, build.const(beyond, BOOL))
+    return build.select(build.equal(*floats), tie, rounded)
+
+
 def _folded(name: str, values: list[Any]) -> Scalar:
-    if name in ("power", "left_shift") and isinstance(values[1], int) and values[1] > 4096:
-        if isinstance(values[0], int):
-            raise Refusal("the integer does not fit in 64 bits", "write it as a float")
+    integers = all(isinstance(value, int) for value in values)
+    if integers and name in ("power", "left_shift") and values[1] > 4096:
+        raise Refusal("the integer does not fit in 64 bits", "write it as a float")
     try:
         return number(OPERATORS[name](*values))
     except (ArithmeticError, TypeError, ValueError) as error:

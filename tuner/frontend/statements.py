@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import contextlib
 import functools
 import importlib
@@ -12,7 +11,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from tuner.frontend import containers, operators
+from tuner.frontend import containers, masked, operators
 from tuner.frontend.builder import Builder
 from tuner.frontend.expressions import Expressions, Objects, either_way
 from tuner.frontend.flow import Changes, Ended, Flow, Target
@@ -108,6 +107,8 @@ class Frame:
 
     def _statement(self, stmt: ast.stmt) -> None:
         match stmt:
+            case ast.Assign() | ast.AugAssign() if masked.try_update(self._eval, stmt):
+                pass
             case ast.Assign():
                 unpacks = isinstance(stmt.targets[0], ast.Tuple | ast.List)
                 value = (self._eval.iterable if unpacks else self._eval.value)(stmt.value)
@@ -190,13 +191,13 @@ class Frame:
             self._flow.bind(alias.asname or alias.name.split(".")[0], value)
 
     def _raise(self, raised: ast.expr) -> NoReturn:
-        """Only a built-in exception with a fixed message is raised here. Python raises the others."""
+        """A built-in exception with a fixed message is raised here. Python raises the others."""
         call = raised if isinstance(raised, ast.Call) else ast.Call(raised, [], [])
         kind = self._eval.value(call.func)
         texts = [_text(argument) for argument in call.args]
-        if isinstance(kind, type) and getattr(builtins, kind.__name__, None) is kind:
-            if issubclass(kind, BaseException) and len(texts) < 2 and None not in texts:
-                raise Raises(kind, str(texts[0]) if texts else "")
+        built_in = isinstance(kind, type) and kind.__module__ == "builtins"
+        if built_in and issubclass(kind, BaseException) and len(texts) < 2 and None not in texts:
+            raise Raises(kind, str(texts[0]) if texts else "")
         self.b.emit(Check(FALSE, "RuntimeError", f"{describe(kind)} was raised", ordered=False))
         raise Ended
 
@@ -262,8 +263,8 @@ class Frame:
         self._flow.block("loop", whole, after)
 
     def _carried(self, stmt: Loop) -> Changes:
-        own = [stmt.target, *stmt.body] if isinstance(stmt, ast.For) else stmt.body
-        return Changes(assigned(own), self._liveness.head[stmt])
+        first = stmt.target if isinstance(stmt, ast.For) else stmt.test
+        return Changes(assigned([first, *stmt.body]), self._liveness.head[stmt])
 
     def _iteration(
         self, stmt: Loop, done: Target, fetch: Callable[[], Value] | None = None
@@ -295,7 +296,9 @@ class Frame:
         outside = self.b.path
         self.b.path = (*outside, number)
         try:
-            self._iteration(stmt, done, source and functools.partial(source.item, Const(number)))
+            self._iteration(
+                stmt, done, functools.partial(source.item, Const(number)) if source else None
+            )
         finally:
             self.b.path = outside
 

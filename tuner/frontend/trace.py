@@ -14,15 +14,15 @@ import numpy as np
 from tuner.frontend.builder import Builder, Lessons, Restart
 from tuner.frontend.calls import Interpreter
 from tuner.frontend.flow import Ended
-from tuner.frontend.forms import export
+from tuner.frontend.forms import cases, export
 from tuner.frontend.inputs import Inputs
 from tuner.frontend.liveness import parameters
 from tuner.frontend.statements import Frame
-from tuner.frontend.values import Foreign, Maybe, Refusal, Value
+from tuner.frontend.values import Foreign, Refusal, Value
 from tuner.runtime.interface import Form, Interface
 from tuner.transforms import aliasing
 from tuner.transforms.errors import Span, Unsupported
-from tuner.transforms.expr import Expr
+from tuner.transforms.expr import TRUE, Expr
 from tuner.transforms.ir import Math, Program, Return, ValueRange
 from tuner.transforms.walk import Substitution, variables
 
@@ -68,13 +68,11 @@ def _attempt(b: Builder, function: Callable[..., Any], values: Sequence[object])
     forms: dict[Form, int] = {}
 
     def finish(value: Value) -> None:
-        if isinstance(value, Maybe):
-            with b.when(value.present):
-                finish(value.value)
-            value = None
-        words: list[Expr] = []
-        form = export(b, value, words, inputs.arrays)
-        b.emit(Return(forms.setdefault(form, len(forms)), tuple(words)))
+        for condition, case in cases(value):
+            with contextlib.nullcontext() if condition == TRUE else b.when(condition):
+                words: list[Expr] = []
+                form = export(b, case, words, inputs.arrays)
+                b.emit(Return(forms.setdefault(form, len(forms)), tuple(words)))
 
     try:
         with contextlib.suppress(Ended):

@@ -195,12 +195,21 @@ class GrownList:
     """How many statements that change it have been emitted."""
 
 
+@dataclass(frozen=True, slots=True)
+class NumberList:
+    """A long list of Python numbers of one type, copied into an array for each call. Read-only."""
+
+    array: Array
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Foreign:
     """An object of the user's, whose attributes are guarded as they are read."""
 
     value: object
     read: int
+    fields: tuple[Value, ...] | None = None
+    """The items, if it is a named tuple."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -269,6 +278,8 @@ def parts(value: Value) -> Iterator[Expr]:
             yield from filter(None, [value.known])
         case GrownList():
             yield Load(value.length)
+        case NumberList():
+            yield from parts(value.array)
         case Range():
             yield from (value.start, value.length, value.step)
         case Maybe():
@@ -302,6 +313,8 @@ def describe(value: Value) -> str:
             return f"{describe(value.value)} or None"
         case List() | GrownList():
             return "a list"
+        case NumberList():
+            return "a long list that came from elsewhere"
         case Stream():
             return "an iterator"
         case None:

@@ -25,7 +25,18 @@ _FETCH = {
     "attribute": "getattr({parent}, {key})",
     "item": "{parent}[{key}]",
     "class": "type({parent})",
+    "numbers": "as_numbers({parent})",
 }
+
+
+def as_numbers(value: object) -> np.ndarray[Any, Any] | None:
+    """A list of Python floats, or of 64-bit Python integers, as an array."""
+    if type(value) is not list or (kinds := set(map(type, value))) not in ({int}, {float}):
+        return None
+    try:
+        return np.array(value, np.int64 if int in kinds else np.float64)
+    except OverflowError:
+        return None
 
 
 def fetcher(reads: Sequence[Read], sizes: tuple[int, int]) -> Fetcher:
@@ -38,7 +49,7 @@ def fetcher(reads: Sequence[Read], sizes: tuple[int, int]) -> Fetcher:
         return same
 
     scope: dict[str, Any] = {"known": known, "recognise": recognise, "missing": object()}
-    scope |= {"ndarray": np.ndarray, "built_in": vars(builtins)}
+    scope |= {"ndarray": np.ndarray, "built_in": vars(builtins), "as_numbers": as_numbers}
     lines = [line for k, read in enumerate(reads) for line in _lines(k, read, scope)]
     arrays = [f"v{k}.nbytes" for k, read in enumerate(reads) if read.expect[0] == "array"]
     inputs = [f"v{k}, " for k, read in enumerate(reads) if read.expect[0] in ("array", "scalar")]

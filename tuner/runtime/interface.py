@@ -6,7 +6,9 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias
 
-How: TypeAlias = Literal["self", "argument", "global", "cell", "attribute", "item", "class"]
+How: TypeAlias = Literal[
+    "self", "argument", "global", "cell", "attribute", "item", "class", "numbers"
+]
 
 DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),

@@ -24,7 +24,8 @@ _FLAGS = (
     # Neither changes a value, and without them loops with branches or roots stay scalar.
     *("-fno-math-errno", "-fno-trapping-math"),
 )
-_FAST = ("-ffp-contract=fast", "-fassociative-math", "-freciprocal-math", "-fno-signed-zeros")
+# Not -fassociative-math, under which gcc takes `0 * x` and `(x + y) - x` to be free of NaN.
+_FAST = ("-ffp-contract=fast", "-freciprocal-math")
 # Peeling for alignment would make the bits of a result depend on where an array lies.
 _GCC = (
     *("-fvect-cost-model=dynamic", "-fpeel-loops", "-funswitch-loops"),
