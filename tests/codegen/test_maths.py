@@ -96,3 +96,15 @@ def test_complex_magnitude_and_exponential(dtype):
         info = np.finfo(dtype)
         for part in (np.real, np.imag):
             np.testing.assert_allclose(part(actual), part(expected), 4 * info.eps, info.tiny)
+
+
+def test_integers_convert_to_floats_exactly_in_a_vector_loop():
+    def converted(k):
+        return k * 1.0
+
+    edges = [0, -1, 2**63 - 1, -(2**63), 2**53 + 1, -(2**53) - 3, 2**32, -(2**31)]
+    k = np.r_[edges, np.random.default_rng(0).integers(-(2**63), 2**63 - 1, 5000)]
+    prepared, source = vectorised(converted, (k,))
+    result = Kernel(toolchain.build(source), prepared.interface)(prepared.inputs)
+    assert result.tobytes() == converted(k).tobytes()
+    assert toolchain.vectorised_lines(source)

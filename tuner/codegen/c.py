@@ -214,7 +214,9 @@ class _Writer:
             self._line("#pragma GCC unroll 64")
         counter = c.name(loop.var.name)
         with self._braces(f"for (int64_t {counter} = {lower}; {counter} < {upper}; {counter}++)"):
+            outside, c.in_vector_loop = c.in_vector_loop, loop.kind == "vector"
             self._block(loop.body)
+            c.in_vector_loop = outside
 
     def _pointer(self, buffer: Buffer, value: str) -> None:
         name = self._c.name(buffer.name)

@@ -103,6 +103,7 @@ class Spelling:
     def __init__(self, prelude: Prelude, fused: bool) -> None:
         self.prelude, self._fused = prelude, fused
         self.places: dict[str, str] = {}
+        self.in_vector_loop = False
         self._names: dict[str, str] = {THREADS.name: "cx->threads"}
         self._taken: set[str] = set()
 
@@ -198,8 +199,9 @@ class Spelling:
             return f"({text} != 0)"
         if is_complex(source) and not is_complex(target):
             text, source = f"(__real__ {text})", real_part(source)
-        if is_float(source) and target == "uint64":
-            return f"{self.prelude.function('to_uint64', source)}({text})"
+        lengthy = self.in_vector_loop and (source, target) == (INDEX, "float64")
+        if lengthy or (is_float(source) and target == "uint64"):
+            return f"{self.prelude.function(f'to_{target}', source)}({text})"
         if is_float(source) and is_integer(target) and target not in ("int32", INDEX):
             text = f"({'int64_t' if target == 'uint32' else 'int32_t'}){text}"
         return f"(({C_TYPES[target]}){text})"

@@ -48,7 +48,11 @@ class _Lanes:
         nodes = [n for s in statements(loop.body) for n in subexpressions(*expressions(s))]
         self._widest = max((ITEMSIZE[n.dtype] for n in nodes if is_inexact(n.dtype)), default=4)
         default = max(vector_bytes // self._widest, 2)
-        self._width = 1 if not self._is_vector else loop.width if loop.width > 1 else default
+        # Compilers want a whole vector of the narrowest type, such as the bytes of a mask.
+        narrow = (ITEMSIZE[n.dtype] for n in nodes if isinstance(n, Load) and n.index)
+        least = max((vector_bytes // size for size in narrow if size < 4), default=1)
+        wanted = max(loop.width if loop.width > 1 else default, least)
+        self._width = wanted if self._is_vector else 1
 
     def statements(self) -> Iterator[Stmt]:
         loop = self._loop

@@ -40,6 +40,12 @@ _INTEGER = {
     " while (x) { $U r = y % x; y = x; x = r; } return y;",
 }
 _SIGNED = {
+    # x86 before AVX-512 has no vector instruction for this. Each half is exact, so it rounds once.
+    "to_float64": "$T a |\n"
+    "#if defined __x86_64__ && !defined __AVX512DQ__ && !defined __ASSOCIATIVE_MATH__\n"
+    "    union { uint64_t bits; double real; } high = {(uint64_t)a >> 32 ^ 0x4530000080000000},\n"
+    "        low = {((uint64_t)a & 0xffffffff) | 0x4330000000000000};\n"
+    "    return (high.real - 0x1.00000801p84) + low.real;\n#else\n    return a;\n#endif\n",
     "floor_divide": "$T a, $T b | if (b == 0 || b == -1) return b * a;"
     " return a / b - ((a % b != 0) & ((a < 0) != (b < 0)));",
     "remainder": "$T a, $T b | if (b == 0 || b == -1) return 0;"
@@ -110,6 +116,7 @@ _COMPLEX = {
 _RETURNS = {
     **dict.fromkeys(("isnan", "isinf", "isfinite", "signbit"), "bool"),
     "to_uint64": "uint64",
+    "to_float64": "float64",
 }
 _BUILT_IN = {"absolute": "fabs", "conjugate": "conj"}
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
+import os
+import platform
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,7 +37,9 @@ def bridge() -> Bridge:
 @functools.cache
 def _load() -> Bridge:
     source = "".join(Path(__file__).with_name(name).read_text() for name in ("abi.h", "bridge.c"))
-    library = ctypes.PyDLL(str(toolchain.build(source)))
+    path = toolchain.build(source)
+    with _brief_spinning():
+        library = ctypes.PyDLL(str(path))
     anything = ctypes.py_object
     library.tuner_start.argtypes = [ctypes.c_ssize_t, anything, anything, ctypes.c_int64]
     library.tuner_accepts.argtypes = [ctypes.c_void_p, anything]
@@ -44,6 +49,24 @@ def _load() -> Bridge:
     _lend_blas(library)
     built_in = library.tuner_built_in
     return Bridge(built_in(0), built_in(1), library.tuner_accepts, library.tuner_junk_scratch)
+
+
+@contextlib.contextmanager
+def _brief_spinning() -> Iterator[None]:
+    """Has libgomp, if it is loaded now, wait about 0.1 ms for a thread before it sleeps.
+
+    By default it spins for milliseconds. When another process holds one of the cores, every
+    parallel loop then costs that much, and a time loop runs several times slower than serial code.
+    """
+    if {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys():
+        yield
+        return
+    # A spin is a pause instruction on x86, and a bare load elsewhere.
+    os.environ["GOMP_SPINCOUNT"] = "3000" if platform.machine() == "x86_64" else "100000"
+    try:
+        yield
+    finally:
+        del os.environ["GOMP_SPINCOUNT"]
 
 
 def _lend_blas(library: ctypes.PyDLL) -> None:
