@@ -42,6 +42,16 @@ from tuner.transforms.ir import (
 from tuner.transforms.machine import Machine
 from tuner.transforms.walk import defined, free, rewrite_statements, statements, variables, written
 
+_REDUCERS = {
+    "add": "+",
+    "multiply": "*",
+    "bitwise_xor": "^",
+    **dict.fromkeys(("minimum", "first_min"), "min"),
+    **dict.fromkeys(("maximum", "first_max"), "max"),
+    **dict.fromkeys(("logical_and", "bitwise_and"), "&"),
+    **dict.fromkeys(("logical_or", "bitwise_or"), "|"),
+}
+
 
 def generate(
     program: Program,
@@ -209,7 +219,11 @@ class _Writer:
             self._line(f"const int64_t {end} = {c.bare(loop.upper)};")
             upper = end
         if loop.kind == "vector":
-            self._line("#pragma omp simd")
+            clauses = (
+                f" reduction({_REDUCERS[str(stores[0].accumulate)]}: {c.name(total.name)})"
+                for total, stores in lanes.outer_scalars(loop.body).items()
+            )
+            self._line(f"#pragma omp simd{''.join(clauses)}")
         elif loop.kind == "unrolled":
             self._line("#pragma GCC unroll 64")
         counter = c.name(loop.var.name)

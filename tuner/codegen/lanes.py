@@ -28,7 +28,7 @@ _SERIAL_BLOCK = 256
 
 
 def expand(body: Body, vector_bytes: int) -> Body:
-    """Afterwards no vector loop holds a check, or accumulates into a scalar from outside."""
+    """Afterwards a vector loop holds no check, and the only scalars it reduces are integers."""
     numbers = itertools.count()
 
     def rule(stmt: Stmt) -> Body:
@@ -39,6 +39,16 @@ def expand(body: Body, vector_bytes: int) -> Body:
         return tuple(_Lanes(stmt, next(numbers), vector_bytes).statements())
 
     return rewrite_statements(body, rule)
+
+
+def outer_scalars(body: Body) -> dict[Buffer, list[Store]]:
+    """The stores to each rank-0 buffer that outlives the statements."""
+    local = {stmt.buffer for stmt in statements(body) if isinstance(stmt, Alloc)}
+    found: dict[Buffer, list[Store]] = {}
+    for stmt in statements(body):
+        if isinstance(stmt, Store) and not stmt.index and stmt.buffer not in local:
+            found.setdefault(stmt.buffer, []).append(stmt)
+    return found
 
 
 class _Lanes:
@@ -52,6 +62,7 @@ class _Lanes:
         narrow = (ITEMSIZE[n.dtype] for n in nodes if isinstance(n, Load) and n.index)
         least = max((vector_bytes // size for size in narrow if size < 4), default=1)
         wanted = max(loop.width if loop.width > 1 else default, least)
+        wanted = min(wanted, max(build.integer_of(build.sub(loop.upper, loop.lower)) or wanted, 2))
         self._width = wanted if self._is_vector else 1
 
     def statements(self) -> Iterator[Stmt]:
@@ -62,16 +73,15 @@ class _Lanes:
             yield from (Alloc(failed), Store(failed, (), Const(0, failed.dtype)))
             loop = replace(loop, body=rewrite_statements(loop.body, lambda s: _deferred(s, failed)))
         accumulators = self._accumulators(loop.body)
-        yield from self._split(loop, accumulators) if accumulators else [loop]
+        if any(is_inexact(buffer.dtype) for buffer in accumulators):
+            yield from self._split(loop, accumulators)
+        else:
+            yield from self._with_local_totals(loop, accumulators)
         if checks:
             yield replace(checks[0], condition=build.equal(Load(failed), Const(0, failed.dtype)))
 
     def _accumulators(self, body: Body) -> dict[Buffer, list[Store]]:
-        local = {stmt.buffer for stmt in statements(body) if isinstance(stmt, Alloc)}
-        found: dict[Buffer, list[Store]] = {}
-        for stmt in statements(body):
-            if isinstance(stmt, Store) and not stmt.index and stmt.buffer not in local:
-                found.setdefault(stmt.buffer, []).append(stmt)
+        found = outer_scalars(body)
         if self._is_vector:
             return found
         trips = build.integer_of(build.sub(self._loop.upper, self._loop.lower))
@@ -84,6 +94,21 @@ class _Lanes:
             if buffer.name not in loaded and all(store.accumulate == "sum" for store in stores)
             if not any(isinstance(s, Check) or hasattr(s, "label") for s in statements(body))
         }
+
+    def _with_local_totals(
+        self, loop: For, accumulators: dict[Buffer, list[Store]]
+    ) -> Iterator[Stmt]:
+        """Integers give one result in any order, so OpenMP may reduce them, in local variables."""
+        names = {buffer.name: f"{buffer.name}.total{self._suffix}" for buffer in accumulators}
+        local = Substitution({}, names)
+        for buffer, (store, *_) in accumulators.items():
+            yield Alloc(local.buffer(buffer))
+            yield Store(
+                local.buffer(buffer), (), build.identity(str(store.accumulate), buffer.dtype)
+            )
+        yield replace(loop, body=local.body(loop.body)) if names else loop
+        for buffer, (store, *_) in accumulators.items():
+            yield replace(store, value=Load(local.buffer(buffer)))
 
     def _lane_loop(self, make: Stmt | Body, width: int | None = None) -> Body:
         body = make if isinstance(make, tuple) else (make,)
