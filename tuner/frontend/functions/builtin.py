@@ -214,7 +214,10 @@ def _all(iterable: Value, /) -> Value:
 
 # Methods
 
-members((List, GrownList), "append")(containers.append)
+
+@members((List, GrownList), "append")
+def _append(b: Builder, owner: List | GrownList, item: Value, /) -> None:
+    containers.append(b, owner, item)
 
 
 @members((List, GrownList), "extend")

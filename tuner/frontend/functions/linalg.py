@@ -56,13 +56,17 @@ def _factor(
     if not isinstance(model, tuple):
         return results[0]
     record: Any = type(model)
-    for position, field in enumerate(getattr(record, "_fields", ())):
-        members((record,), field, is_attribute=True)(functools.partial(_field, position))
     return tuple(results) if record is tuple else record(*results)
 
 
 def _field(position: int, b: Builder, record: Value) -> Value:
     return record[position]
+
+
+for _function in (np.linalg.eigh, np.linalg.qr, np.linalg.svd, np.linalg.slogdet):
+    _record: Any = type(_function(np.eye(1)))
+    for _position, _name in enumerate(_record._fields):
+        members((_record,), _name, is_attribute=True)(functools.partial(_field, _position))
 
 
 @row(np.linalg.solve, in_library=True)
