@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tuner import pipeline
+from tuner.frontend import printing
 from tuner.frontend.trace import deep_stack
 from tuner.pipeline import Plan, Prepared
 from tuner.runtime import host, settings, toolchain
@@ -32,8 +33,9 @@ def compile_variant(
     options: Options,
     speculate: bool = True,
 ) -> Manifest:
-    prepared = pipeline.prepare(function, args, kwargs, options.math, speculate)
-    if options.trials and speculate:
+    with printing.allowed(options.strict):
+        prepared = pipeline.prepare(function, args, kwargs, options.math, speculate)
+    if options.trials and speculate and prepared.pure:
         from tuner.search.tuning import tune
 
         tune(function, args, kwargs, db=options.db, math=options.math, trials=options.trials)

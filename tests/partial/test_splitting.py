@@ -14,6 +14,7 @@ import pytest
 from scipy import special
 
 import tuner
+from tuner.runtime.kernel import Kernel
 
 CALLS = 0
 
@@ -221,3 +222,30 @@ def test_a_hit_in_a_new_process_loads_no_compiler(tmp_path):
     )
     assert first[1:] == ["True", "True"]
     assert second == [first[0], "True", "False"]
+
+
+def test_an_errstate_that_raises_is_honoured():
+    def function(a):
+        with np.errstate(divide="raise"):
+            for i in range(len(a)):
+                a[i] = 1 / a[i]
+
+    with pytest.raises(FloatingPointError):
+        tuner.jit(function)(np.zeros(500))
+
+
+def uneven(a, trips):
+    for i in range(2000):
+        k = 0
+        while k < trips:
+            a[i] += k
+            k += 1
+        unknown(0)
+
+
+@pytest.mark.parametrize(("trips", "least", "most"), [(2, 1, 100), (100, 2000, 2000)])
+def test_loops_that_turn_out_short_go_back_to_python(monkeypatch, trips, least, most):
+    calls, call = [], Kernel.__call__
+    monkeypatch.setattr(Kernel, "__call__", lambda *args: calls.append(1) or call(*args))
+    same(uneven, data(2000), trips)
+    assert least <= len(calls) <= most

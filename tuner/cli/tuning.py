@@ -51,6 +51,7 @@ def run(
     if options.db:
         # The user's code may change the working folder.
         options = replace(options, db=location.resolve(options.db))
+    tuned: Iterator[results.Row]
     if command is None:
         findings = discover(paths, only)
         tuned = (

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-from tuner.frontend import containers, desugar, lists, operators, scalars, ufuncs
+from tuner.frontend import containers, desugar, lists, operators, printing, scalars, ufuncs
 from tuner.frontend.builder import Builder
 from tuner.frontend.flow import Changes, Flow
 from tuner.frontend.inputs import literal
@@ -210,6 +210,9 @@ class Expressions:
 
     def _call(self, node: ast.Call) -> Value:
         function = self.value(node.func)
+        if function is builtins.print:
+            printing.emit(self.b, node, self.value)
+            return None
         first = node.args[0] if node.args else None
         if isinstance(first, ast.GeneratorExp) and any(function is f for f in _CONSUMERS):
             rest = self._spread(node.args[1:])

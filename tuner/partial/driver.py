@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import functools
 import inspect
 import itertools
 from collections import Counter
@@ -11,6 +12,8 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType
 from typing import Any
+
+import numpy as np
 
 from tuner.frontend import source
 from tuner.frontend.liveness import assigned
@@ -29,6 +32,8 @@ Stretch = tuple[int, int]
 _OPEN, _SHUT = itertools.repeat(True).__next__, itertools.repeat(False).__next__
 _PATIENCE, _NAP = 32, 255
 """A gate that led to no piece so many times in a row stays shut for the next so many."""
+_QUIET = frozenset({"ignore", "warn"})
+"""Under any other `np.errstate`, a floating-point error has an effect that only NumPy gives."""
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
@@ -196,26 +201,32 @@ class Driver(StandIn):
     def _missed(self, gate: int) -> None:
         self._misses[gate] += 1
         if self._misses[gate] >= _PATIENCE:
-            nap = itertools.chain(itertools.repeat(False, _NAP), itertools.repeat(True))
-            self.gates[gate] = nap.__next__
+            self._shut(gate, _NAP)
+
+    def _shut(self, gate: int, times: int) -> None:
+        answers = itertools.chain(itertools.repeat(False, times), itertools.repeat(True))
+        self.gates[gate] = answers.__next__
 
     def _enter(
         self, start: int, variables: dict[str, Any], outer: dict[str, Any]
     ) -> dict[object, Any] | None:
         while planned := self._runs.get(start) or self._plan(start):
             end, run, work = planned
-            if not work.repays(variables, outer):
+            if not work.repays(variables, outer) or not _QUIET.issuperset(np.geterr().values()):
                 self._missed(start)
                 return None
             bound = tuple([name for name in run.inputs if name in variables])
             key = (start, end), bound, id(outer)
             if self.watches and key not in self._pieces and self._pass_on(start, variables, outer):
                 continue
+            if (piece := self._pieces.get(key)) is None:
+                piece = self._pieces[key] = self._piece((start, end), run, bound, outer)
+            code = piece.function.__code__
+            values = tuple([variables[name] for name in code.co_varnames[: code.co_argcount]])
+            if calls := piece.rest(values, functools.partial(work.fewest_lines, variables, outer)):
+                self._shut(start, calls)
+                return None
             try:
-                if (piece := self._pieces.get(key)) is None:
-                    piece = self._pieces[key] = self._piece((start, end), run, bound, outer)
-                code = piece.function.__code__
-                values = tuple([variables[name] for name in code.co_varnames[: code.co_argcount]])
                 result = self._splitter.perform(self, (start, end), piece, values)
             except Unsupported as refusal:
                 self._pieces.pop(key, None)

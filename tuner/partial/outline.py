@@ -208,7 +208,7 @@ def _with_values_named(block: list[ast.stmt]) -> list[ast.stmt]:
     return result
 
 
-def _is_augmented(stmt: ast.stmt, target: ast.expr) -> bool:
+def _is_augmented(stmt: ast.stmt, target: ast.AST) -> bool:
     return any(isinstance(node, ast.AugAssign) and node.target is target for node in ast.walk(stmt))
 
 

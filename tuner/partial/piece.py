@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from tuner.partial.outline import Run
+from tuner.partial.worth import ends_within
 from tuner.runtime.interface import Form, Interface
 from tuner.runtime.kernel import Failed, Rejected
 from tuner.runtime.options import Options
@@ -17,6 +18,8 @@ from tuner.transforms.errors import NOWHERE, Unsupported
 
 Result = tuple[Any, ...] | None
 """What the outlined function returns, or None if Python must run the statements after all."""
+
+_FIRST_CHECK, _BRIEF_CALLS, _LONGEST_REST = 32, 4, 1 << 16
 
 
 class Piece:
@@ -32,6 +35,8 @@ class Piece:
         self.function, self.run, self.whole, self.careful = function, run, whole, careful
         self.selector = Selector(function, options)
         self._admitted: list[Variant] = []
+        self._calls = self._brief_calls = 0
+        self._next_check = _FIRST_CHECK
 
     def __call__(self, values: tuple[Any, ...]) -> Result:
         """Raises `Unsupported` only before anything has run."""
@@ -52,6 +57,38 @@ class Piece:
                 failure = error
             raise getattr(builtins, failure.exception)(failure.message)
         return None
+
+    def rest(self, values: tuple[Any, ...], fewest_lines: Callable[[], int]) -> int:
+        """For how many calls to leave it to Python, because its loops turn out to be short.
+
+        A piece that is called often is checked now and then, ever more rarely.
+        """
+        self._calls += 1
+        if self._calls < self._next_check:
+            return 0
+        if not self._is_brief(values, fewest_lines()):
+            self._brief_calls, self._next_check = 0, 4 * self._calls
+            return 0
+        self._brief_calls += 1
+        if self._brief_calls % _BRIEF_CALLS:
+            return 0
+        return min(256 * self._brief_calls**2 // _BRIEF_CALLS, _LONGEST_REST)
+
+    def _is_brief(self, values: tuple[Any, ...], lines: int) -> bool:
+        """Tries it in Python, and takes back what it wrote."""
+        for variant in self._admitted if lines else ():
+            inputs = variant.fetch(self.function, values)
+            if inputs is None or not variant.kernel.accepts(inputs):
+                continue
+            if not all(request.pure for request in variant.interface.requests):
+                return False
+            saved = [(inputs[k], inputs[k].copy("K")) for k in variant.interface.written]
+            try:
+                return ends_within(lines, self.function, values)
+            finally:
+                for array, before in saved:
+                    array[...] = before
+        return False
 
     def _candidates(self, values: tuple[Any, ...]) -> Iterator[Variant]:
         yield from self._admitted

@@ -13,7 +13,7 @@ import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -76,13 +76,50 @@ class Work:
             trips *= max(_trips(loop.iter, variables, outer), 1)
         if operations < 2 and not self.loops:
             return False
+        return trips * max(operations, 1) * self._each(variables, outer) >= _ENOUGH
+
+    def fewest_lines(self, variables: Mapping[str, Any], outer: Mapping[str, Any]) -> int:
+        """How many lines its loops must execute, where their trip counts cannot be foreseen."""
+        if not self.loops and not self.delegates(variables, outer):
+            return 0
+        return int(_ENOUGH / self._each(variables, outer))
+
+    def _each(self, variables: Mapping[str, Any], outer: Mapping[str, Any]) -> float:
+        operands = ((_value(node, variables, outer), indices) for node, indices in self._operands)
         sizes = [
             math.prod(array.shape[indices:])
-            for node, indices in self._operands
-            if isinstance(array := value(node), np.ndarray) and array.ndim > indices
+            for array, indices in operands
+            if isinstance(array, np.ndarray) and array.ndim > indices
         ]
-        each = _ARRAY_OPERATION + max(sizes) * _ELEMENT if sizes else _SCALAR_OPERATION
-        return trips * max(operations, 1) * each >= _ENOUGH
+        return _ARRAY_OPERATION + max(sizes) * _ELEMENT if sizes else _SCALAR_OPERATION
+
+
+class _Enough(BaseException):
+    """Stops a call that is being counted."""
+
+
+def ends_within(lines: int, function: FunctionType, values: Sequence[object]) -> bool:
+    """Runs the function, but abandons it after so many lines."""
+
+    def count(frame: FrameType, event: str, _: object) -> Any:
+        nonlocal lines
+        if not is_users(frame.f_code.co_filename) and frame.f_code is not function.__code__:
+            return None
+        lines -= event == "line"
+        if lines < 0:
+            raise _Enough
+        return count
+
+    tracer = sys.gettrace()
+    with np.errstate(all="ignore"):
+        sys.settrace(count)
+        try:
+            function(*values)
+        except (_Enough, Exception):
+            return False
+        finally:
+            sys.settrace(tracer)
+    return True
 
 
 def _operands(every: Sequence[ast.AST]) -> list[tuple[ast.expr, int]]:

@@ -84,7 +84,8 @@ class Selector:
         return text
 
     def _shelf(self) -> Shelf:
-        return Shelf(code_digest(self._function.__code__), self._options.math, self._options.target)
+        options = self._options
+        return Shelf(code_digest(self._function.__code__), options.math, options.target)
 
     def _accepts(self, variant: Variant, values: tuple[Any, ...]) -> bool:
         inputs = variant.fetch(self._function, values)
@@ -136,7 +137,7 @@ class Selector:
         return variant
 
 
-def _kind(value: object) -> Hashable:
+def _kind(value: object) -> Any:
     """What two calls share if what refuses one is likely to refuse the other."""
     if isinstance(value, np.ndarray):
         return type(value), value.dtype.str, value.ndim, value.flags.aligned

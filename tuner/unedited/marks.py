@@ -48,6 +48,6 @@ def choose(path: str) -> Exchange | None:
         stretches = entry["stretches"]
         splitter = Splitter(Options(entry["db"], math=entry["math"]), helpers=stretches is None)
         driver = splitter.driver(function, stretches and list(map(tuple, stretches)))
-        return driver and driver.code
+        return driver.code if driver else None
 
     return exchange if marked else None

@@ -115,7 +115,7 @@ class Recorder(Splitter):
 
     def _exchange(self, function: FunctionType) -> CodeType | None:
         driver = self.driver(function)
-        return driver and driver.code
+        return driver.code if driver else None
 
     def perform(self, driver: Driver, stretch: Stretch, piece: Piece, values: Any) -> Result:
         if getattr(self._thread, "inside", False):
