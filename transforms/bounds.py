@@ -6,6 +6,7 @@ can be checked when a call begins. It is incomplete: "not proved" never means "f
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -16,6 +17,7 @@ from tuner.transforms.expr import (
     ONE,
     THREADS,
     ZERO,
+    Affine,
     Const,
     Expr,
     Op,
@@ -54,6 +56,13 @@ def _as_inequalities(condition: Expr) -> list[Expr] | None:
     }.get(condition.name)
 
 
+def _parts(fact: Expr) -> tuple[tuple[tuple[Expr, int], ...], int]:
+    if isinstance(fact, Affine):
+        return fact.terms, fact.constant
+    terms, constant = build.linear(fact)
+    return tuple(terms.items()), constant
+
+
 @dataclass(frozen=True, slots=True)
 class Facts:
     """What is known at one point of a program.
@@ -70,7 +79,16 @@ class Facts:
 
     def assuming(self, *conditions: Expr) -> Facts:
         new = [part for condition in conditions for part in inequalities(condition)]
-        return replace(self, known=(*self.known, *new)) if new else self
+        if not new:
+            return self
+        # Of facts that differ only in their constant, the strongest says it all.
+        strongest: dict[object, tuple[int, Expr]] = {}
+        for fact in (*self.known, *new):
+            terms, constant = _parts(fact)
+            if terms not in strongest or constant < strongest[terms][0]:
+                strongest.pop(terms, None)
+                strongest[terms] = constant, fact
+        return replace(self, known=tuple(fact for _, fact in strongest.values()))
 
     def within(self, var: Var, lower: Expr, upper: Expr) -> Facts:
         """Inside `for var in range(lower, upper)`."""
@@ -113,10 +131,15 @@ class _Proof:
 
     def __init__(self, facts: Facts) -> None:
         self._facts, self._effort = facts, _EFFORT
-        self._about: dict[Expr, list[tuple[Expr, int]]] = {}
-        for fact in reversed(facts.known):
-            for atom, factor in build.linear(fact)[0].items():
-                self._about.setdefault(atom, []).append((fact, factor))
+
+    @functools.cached_property
+    def _about(self) -> dict[Expr, list[tuple[Expr, int]]]:
+        """The facts that mention each atom, latest first, with its coefficient in them."""
+        found: dict[Expr, list[tuple[Expr, int]]] = {}
+        for fact in reversed(self._facts.known):
+            for atom, factor in _parts(fact)[0]:
+                found.setdefault(atom, []).append((fact, factor))
+        return found
 
     def shows(self, expr: Expr, used: frozenset[Expr]) -> bool:
         terms, constant = build.linear(expr)
@@ -131,7 +154,7 @@ class _Proof:
         factor = terms[atom]
         rest = build.affine({**terms, atom: 0}, constant)
         for fact, weight in self._about.get(atom, ()):
-            if weight * factor > 0 and fact not in used:
+            if self._effort > 0 and weight * factor > 0 and fact not in used:
                 smaller = _combine((expr, abs(weight)), (fact, -abs(factor)))
                 if smaller is not None and self.shows(smaller, used | {fact}):
                     return True

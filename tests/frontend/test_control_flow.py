@@ -126,7 +126,7 @@ def long_condition(v):
     for i in range(len(v)):
         x = v[i]
         n += bool(x > -2 and v[i - 1] > -2 and v[i - 2] > -2 and v[i - 3] < 2 and v[i - 4] < 2)
-        if i + 1 < len(v) and 0 < v[i + 1] < x or not (i < 5 or v[i - 5]):
+        if (i + 1 < len(v) and 0 < v[i + 1] < x) or not (i < 5 or v[i - 5]):
             n += 10
     return n, n and 3, 0 or n
 
@@ -136,7 +136,7 @@ def after_a_certain_error(v, k):
         t = v[0, 0]
         v[1] = t
     for i in range(k):
-        t = (1, 2)[2]
+        t = v.shape[2]
         v[i] = t
     return v.sum()
 

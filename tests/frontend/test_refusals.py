@@ -55,6 +55,27 @@ def skips_an_assignment(v):
     return v[0] > 0 and (x := v[1]) > 0 and x  # may be skipped
 
 
+def changes_what_its_generator_reads(v):
+    for i, x in enumerate(y for y in v):  # a generator
+        v[i - 4] = x
+
+
+def scaler(v):
+    factor = 1.0
+
+    def scale(x):
+        return x * factor  # depends on the path
+
+    if v[0] > 5:
+        return scale
+    factor = 3.0
+    return scale
+
+
+def keeps_a_closure(v):
+    return scaler(v)(v)
+
+
 def half_precision(v):
     return np.sqrt(v.astype(np.int8))  # float16
 
@@ -68,7 +89,12 @@ def calls_a_refused_helper(v):
     [
         *(with_a_set, with_try, with_global, changes_a_global_list, changes_a_long_list),
         *(rank_depends_on_data, recursive, grows_what_it_iterates_over, skips_an_assignment),
-        *(half_precision, calls_a_refused_helper),
+        *(
+            half_precision,
+            calls_a_refused_helper,
+            changes_what_its_generator_reads,
+            keeps_a_closure,
+        ),
     ],
 )
 def test_the_refused_line_is_the_one_whose_comment_is_in_the_problem(function):

@@ -1,5 +1,7 @@
 """NumPy 2's promotion, and the arithmetic and exceptions of Python's own numbers."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -62,6 +64,32 @@ def next_to_the_largest(table, keys):
         if abs(j) < len(table):
             total += table[abs(j)]
     return total
+
+
+def beyond_a_sentinel(costs, top):
+    best = sys.maxsize
+    for cost in costs[1:]:
+        if cost > 0:
+            best = int(cost)
+    return best + 1 > 0, int(costs[0]) + 1 > 0, top + 1 > 0, -2 - top < 0, best - 1
+
+
+@pytest.mark.parametrize("huge", [(0, 0, 0), (sys.maxsize, 1, 0), (0, 1, sys.maxsize)], ids=str)
+def test_a_python_integer_never_wraps_around_at_a_sentinel(huge):
+    compiled = agree(beyond_a_sentinel, lambda: (np.array([1, 2]), 3))
+    args = np.array(huge[:2]), huge[2]
+    with pytest.warns(RuntimeWarning, match="more than 64 bits"):
+        assert compiled(*args) == beyond_a_sentinel(*args)
+
+
+def vanishing_terms(x, y):
+    return (x[:, None] + 0 * y).sum(axis=1), x * (x < y), (x + y) - x
+
+
+@pytest.mark.parametrize("math", ["exact", "safe", "fast"])
+def test_terms_that_vanish_keep_their_nan(math):
+    special = np.tile([1, np.nan, np.inf, 2], 9)
+    agree(vanishing_terms, lambda: (special, special[::-1].copy()), math=math)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)

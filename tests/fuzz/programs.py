@@ -27,6 +27,17 @@ _SLICES = {
 """The slices of each group have the same length, whatever the extent."""
 
 
+HELPER = """\
+def search(v, level):
+    for i in range(len(v)):
+        if v[i] > level:
+            return i
+    return -1
+
+
+"""
+
+
 class Term(NamedTuple):
     text: str
     bound: int = SMALL
@@ -59,12 +70,14 @@ class Generator:
 
     def source(self):
         scalar = "np.float64" if self.floats else "np.int64"
-        body = ["n, m = a.shape", f"s, r = {scalar}(1), {scalar}(2)"]
+        body = ["n, m = a.shape", f"s, r = {scalar}(1), {scalar}(2)", "p = 0"]
         for _ in range(self.random.randint(1, 4)):
             body += self.statement()
         made = [name for name in self.arrays if name not in ARRAYS and self.chance(0.7)]
-        body.append(f"return {', '.join(['s', 'r', *made])}")
-        return "\n".join([f"def program({', '.join(PARAMETERS)}):", *indented(body)]) + "\n"
+        body.append(f"return {', '.join(['s', 'r', 'p', *made])}")
+        return (
+            HELPER + "\n".join([f"def program({', '.join(PARAMETERS)}):", *indented(body)]) + "\n"
+        )
 
     # Arithmetic, on arrays and on elements
 
@@ -123,6 +136,9 @@ class Generator:
         name = self.whole(extents)
         if name is None:
             return f"({self.view(axes[:1])}[:, None] + 0 * {self.view(axes[1:])})"
+        if len(axes) == 2 and self.chance(0.1):
+            # A view where the layout allows one, and otherwise a copy.
+            name = f"{name}.{self.pick(['ravel()', 'reshape(-1)'])}.reshape({', '.join(extents)})"
         return f"{name}[{self.subscript(axes)}]"
 
     def array(self, axes, depth=2):
@@ -233,6 +249,8 @@ class Generator:
         others = [counter for counter in counters if counter.extent != extent]
         if others and self.chance(0.08 if own else 0.5):
             return f"{INDICES[extent]}[{self.pick(others).name}]"
+        if self.chance(0.05):
+            return self.pick([f"p % {extent}", f"min(p, {extent} - 1)"])
         if not own:
             return self.pick(["0", "-1", f"{extent} // 2"])
         name, _, margin = self.pick(own)
@@ -268,7 +286,11 @@ class Generator:
         for part in self.pick(["n", "n", "sn", "ns"] if deeper else ["s", "s", "ss", "sss"]):
             body += (self.nest if part == "n" else self.step)(counters, summed, scalars)
         over = f"range(1, {extent} - 1)" if margin else self.pick(ranges)
-        return [f"for {name} in {over}:", *indented(body)]
+        heading = [f"for {name} in {over}:"]
+        if not margin and self.chance(0.1):
+            heading = [f"{name} = -1", f"while {name} + 1 < {extent}:", f"    {name} += 1"]
+        otherwise = ["else:", "    p += 1"] if self.chance(0.08) else []
+        return [*heading, *indented(body), *otherwise]
 
     def step(self, counters, summed, scalars):
         # A view of what is being summed would see its large values.
@@ -280,12 +302,19 @@ class Generator:
 
         value = self.expression(leaf, scalar=True)
         wide = "np.float64" if self.floats else "np.int64"
-        how = self.pick(["store"] * 4 + ["sum"] * 4 + ["if", "if", "local", "carry", "leave"])
+        how = self.pick(
+            ["store"] * 4 + ["sum"] * 4 + ["if", "if", "local", "carry", "leave", "count"]
+        )
         if how == "sum":
             place = summed if summed in "sr" else self.element(counters, [summed])
             return [f"{place} += {self.cut(value, 128 if len(counters) > 2 else 1024).text}"]
         if how == "store":
             return [f"{self.element(counters, names)} = {self.cut(value).text}"]
+        if how == "count":
+            counter, line = counters[-1].name, self.pick([n for n in "xzy" if n != summed])
+            forms = ["p += 1", f"p = {counter}", f"p = (3 * p + {counter}) % 17"]
+            forms.append(f"p = search({line}, {value.text})")
+            return [self.pick(forms + ["s, r = r, s"] * (summed not in "sr"))]
         if how == "local":
             scalars.append(self.fresh("e"))
             return [f"{scalars[-1]} = {self.cut(value).text}"]
@@ -293,7 +322,7 @@ class Generator:
             name, new = scalars[0], f"{wide}({self.cut(value).text})"
             return [f"{name} = {self.pick([new, f'max({name}, {new})', f'min({new}, {name})'])}"]
         test = f"{leaf().text} > {leaf().text}"
-        test += self.pick(["", "", f" and {leaf().text} != 1", f" or {counters[-1].name} > 2"])
+        test += self.pick(["", "", f" and {leaf().text} != 1", f" or {counters[-1].name} > p"])
         if how == "leave":
             return [f"if {test}:", f"    {self.pick(['break', 'continue', 'continue'])}"]
         arms = [indented(self.step(counters, summed, list(scalars))) for _ in range(2)]

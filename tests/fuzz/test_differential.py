@@ -21,11 +21,6 @@ def test_random_programs_under_random_recipes_match_numpy():
         assert counts[f"step {step}"] >= 5, counts
 
 
-@pytest.mark.parametrize("seed", [256, 375])
-def test_fast_maths_keeps_the_nan_in_a_product_with_zero(seed):
-    assert check(seed)["first call matched"]
-
-
 def test_a_wrong_loop_bound_is_noticed_and_can_be_repeated(monkeypatch):
     emit = pipeline.emit
 

@@ -45,6 +45,8 @@ class Lessons:
     """Input arrays that are written, so that their range of values cannot be checked on entry."""
     grown: dict[object, tuple[DType, bool]] = field(default_factory=dict)
     """The element types of lists that are appended to at run time, by the site that makes them."""
+    sentinels: bool = False
+    """Whether a variable may hold an integer like `sys.maxsize`, to which adding 1 overflows."""
 
 
 class Restart(Exception):

@@ -131,8 +131,8 @@ class Expressions:
                     node.op, [functools.partial(self.value, v) for v in node.values]
                 )
             case ast.IfExp():
-                arms = (functools.partial(self.value, arm) for arm in (node.body, node.orelse))
-                return self._choice(self.condition(node.test), *arms)
+                x, y = (functools.partial(self.value, arm) for arm in (node.body, node.orelse))
+                return self._choice(self.condition(node.test), x, y)
             case ast.Call():
                 return self._call(node)
         return self._display(node)

@@ -59,12 +59,12 @@ class Liveness:
         self._used: dict[ast.AST, Names] = {}
         # A nested function may be called at any later time.
         nested = (n for stmt in body for n in ast.walk(stmt) if isinstance(n, _FUNCTIONS))
-        self._captured = frozenset[str]().union(*map(used, nested))
-        self.entry = self._block(body, self._captured, frozenset(), frozenset())
+        self.captured = frozenset[str]().union(*map(used, nested))
+        self.entry = self._block(body, self.captured, frozenset(), frozenset())
 
     def _uses(self, node: ast.AST) -> Names:
         if node not in self._used:
-            self._used[node] = used(node) | self._captured
+            self._used[node] = used(node) | self.captured
         return self._used[node]
 
     def _block(self, body: Sequence[ast.stmt], live: Names, broke: Names, went_on: Names) -> Names:

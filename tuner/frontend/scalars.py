@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner.frontend.builder import Builder
+from tuner.frontend.builder import Builder, Restart
 from tuner.frontend.values import Array, Raises, Refusal, Scalar, Value, describe, number
 from tuner.transforms import build
 from tuner.transforms.expr import (
@@ -18,6 +18,7 @@ from tuner.transforms.expr import (
     Const,
     DType,
     Expr,
+    Load,
     Op,
     Var,
     integer_range,
@@ -119,6 +120,9 @@ def operand(b: Builder, scalar: Scalar, dtype: DType) -> Expr:
 def narrowed(b: Builder, scalar: Scalar, dtype: DType) -> Expr:
     """A scalar in the type that it shares with others, where Python would keep its own."""
     if scalar.python and scalar.dtype == INDEX and is_integer(dtype):
+        if not b.lessons.sentinels and abs(b.assumed.example(scalar.expr) or 0) >= 1 << 62:
+            b.lessons.sentinels = True
+            raise Restart
         b.abandon_unless(in_range(scalar.expr, dtype), f"a Python integer does not fit {dtype}")
     return converted(b, scalar.expr, dtype)
 
@@ -262,20 +266,41 @@ def _integer(b: Builder, name: str, args: list[Expr]) -> Expr:
             return result
     result = index_operation(b, name, args)
     if _may_overflow(b, name, args, result):
-        floats = [build.cast(arg, FLOAT) for arg in args]
-        if name == "left_shift":
-            name, floats[1] = "multiply", build.op("exp2", [floats[1]])
-        size = build.op("absolute", [build.op(name, floats)])
-        fits = build.less(size, Const(2.0**63, FLOAT))
-        b.check(fits, OverflowError, "a Python integer needs more than 64 bits", deferrable=True)
+        message = "a Python integer needs more than 64 bits"
+        b.check(_fits(name, *args), OverflowError, message, deferrable=True)
     return result
+
+
+def _fits(name: str, x: Expr, y: Expr) -> Expr:
+    """Whether the result has 64 bits. Exact for sums, and a little cautious for products."""
+    if name in ("add", "subtract"):
+        low, high = integer_range(INDEX)
+        x, y = (y, x) if name == "add" and isinstance(x, Const) else (x, y)
+        step, natural = y if name == "add" else build.sub(0, y), build.less_equal(0, y)
+        below = build.less_equal(x, build.sub(high, step))
+        above = build.less_equal(build.sub(low, step), x)
+        return build.select(natural, *((below, above) if name == "add" else (above, below)))
+    floats = [build.cast(x, FLOAT), build.cast(y, FLOAT)]
+    if name == "left_shift":
+        name, floats[1] = "multiply", build.op("exp2", [floats[1]])
+    return build.less(build.op("absolute", [build.op(name, floats)]), Const(2.0**63, FLOAT))
+
+
+def _may_be_sentinel(b: Builder, expr: Expr) -> bool:
+    """Whether an integer may lie at the end of its range without having been counted up to it."""
+    source = b.assumed.definitions.get(expr) if isinstance(expr, Var) else None
+    stored = isinstance(source, Load) and bool(source.index)
+    given = expr in b.assumed.examples and expr not in b.assumed.extents
+    suspect = b.lessons.sentinels or stored or given or isinstance(expr, Const)
+    return suspect and not _is_modest(b, expr)
 
 
 def _may_overflow(b: Builder, name: str, args: list[Expr], result: Expr) -> bool:
     """Counters and other sums with one small term are taken not to: that would need 2**32 steps."""
     if name in ("add", "subtract"):
         by_size = sorted(args, key=lambda arg: not isinstance(arg, Const))
-        return not any(_is_modest(b, arg, 1 << 32) for arg in by_size)
+        small = any(_is_modest(b, arg, 1 << 32) for arg in by_size)
+        return not small or any(_may_be_sentinel(b, arg) for arg in args)
     if name == "multiply":
         return not (all(_is_modest(b, arg, 1 << 31) for arg in args) or _is_modest(b, result))
     return name in ("power", "left_shift")

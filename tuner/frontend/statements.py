@@ -23,6 +23,7 @@ from tuner.frontend.values import (
     Function,
     Held,
     List,
+    Opaque,
     Raises,
     Range,
     Refusal,
@@ -88,8 +89,17 @@ class Frame:
 
         names = frozenset({_RETURNED})
         self._flow.block("helper", whole, Changes(names, names))
+        self._hide_unsettled()
         result = self._flow.variables[_RETURNED]
         return scalar_of(self.b, result) if isinstance(result, Held) else result
+
+    def _hide_unsettled(self) -> None:
+        """A closure may outlive this call, and must not take one `return`'s variables for all."""
+        assert self._returns
+        first, *others = (edge.variables for edge in self._returns.edges)
+        for name in self._liveness.captured:
+            if any(other.get(name) is not first.get(name) for other in others):
+                self._flow.variables[name] = Opaque(f"`{name}`, which depends on the path taken")
 
     def _return(self, value: Value) -> NoReturn:
         if self._finish:
@@ -250,6 +260,8 @@ class Frame:
     def _loop(self, stmt: Loop) -> None:
         source = None
         if isinstance(stmt, ast.For):
+            if self._is_lazy(stmt.iter):
+                raise Refusal("a loop runs over a generator", "use a list comprehension")
             source = operators.present(self.b, self._eval.iterable(stmt.iter))
         after = Changes(assigned([stmt]), self._liveness.after[stmt])
 
@@ -261,6 +273,13 @@ class Frame:
                 self._while(stmt, done)
 
         self._flow.block("loop", whole, after)
+
+    def _is_lazy(self, source: ast.expr) -> bool:
+        """Generators are run to their end at once, so a loop's body could not affect them."""
+        if isinstance(source, ast.Call) and any(map(self._is_lazy, source.args)):
+            function = self._eval.value(source.func)
+            return function is zip or function is enumerate
+        return isinstance(source, ast.GeneratorExp)
 
     def _carried(self, stmt: Loop) -> Changes:
         first = stmt.target if isinstance(stmt, ast.For) else stmt.test
