@@ -26,6 +26,15 @@ def test_convolutions(n, m):
     check(f, sample("int32", n), sample("complex128", m))
 
 
+@pytest.mark.parametrize("n", [0, 1, 6])
+def test_windows_phases_and_powers(n):
+    def f(x, n):
+        windows = np.hanning(n), np.hamming(n), np.blackman(n)
+        return windows, np.unwrap(x), np.vander(x), np.vander(x, 3, increasing=True)
+
+    check(f, sample("float32", n), n)
+
+
 def test_too_few_samples_raise():
     check(lambda a: np.gradient(a), np.ones(1), raises=ValueError)
     check(lambda a: np.convolve(a, [1, 2]), np.ones(0), raises=ValueError)

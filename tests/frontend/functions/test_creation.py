@@ -15,7 +15,12 @@ def test_new_arrays(n):
             *(np.zeros_like(x), np.ones_like(x, bool), np.full_like(x, 3.5), np.identity(n)),
             *(np.eye(n, 3, k=1), np.arange(n), np.arange(n, -2, -2), np.arange(0, n, 0.3)),
             *(np.linspace(0, 1, n), np.linspace(x[0, 0], 2, n, endpoint=False)),
-            *(np.linspace(-3, 4, n, dtype=int), np.logspace(0, 2, n), np.tri(n, 3, -1)),
+            *(
+                np.linspace(-3, 4, n, dtype=int),
+                np.logspace(0, 2, n),
+                np.geomspace(2, 50, n),
+                np.tri(n, 3, -1),
+            ),
         )
 
     check(f, sample("float32", 2, 3), n)
@@ -55,6 +60,7 @@ def test_diagonals_and_triangles(k):
             *(np.tril(a, k), np.triu(m, k), np.diag(m, k), np.diag(m[0], k), np.diagflat(m[:2], k)),
             *(np.diagonal(a, k, 1, 2), a.diagonal(), np.trace(m, k), a.trace(), square),
             *(np.tril_indices(3, k), np.triu_indices(3, k, 4), np.diag_indices(3)),
+            *(np.tril_indices_from(m), np.triu_indices_from(m, k), np.diag_indices_from(square)),
         )
 
     check(f, sample("int16", 2, 3, 4), k)

@@ -78,7 +78,7 @@ def test_errors(function, argument, error):
 
 def test_built_in_functions():
     def f(x, n):
-        options = dict(low=1, high=n)
+        options = dict(low=1, high=n)  # noqa: C408
         items = list(reversed(range(3)))
         items.extend((4, 5))
         items.append(items.pop() + 1)

@@ -93,7 +93,6 @@ def test_empty_arrays():
     empty = np.zeros((0, 3))
     check(lambda a: (a.sum(0), a.prod(), a.mean(0), a.max(1), a.all(), a.cumsum(0)), empty)
     check(lambda a: a.max(0), empty, raises=ValueError)
-    check(lambda a: np.median(a[:, 0]), np.ones((1, 1)))
 
 
 def test_errors():

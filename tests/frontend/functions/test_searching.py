@@ -13,7 +13,7 @@ def test_taking_and_finding():
             *(np.take(a, k), a.take(k, 1, mode="wrap"), np.take(a, k, 0, mode="clip"), a.take(2)),
             *(np.take(a, 1, axis=0), np.take_along_axis(a, order, 1), placed, np.argwhere(a > 0)),
             *(np.flatnonzero(a > 1), np.unravel_index(np.argmax(a), a.shape)),
-            np.unravel_index(abs(k), (3, 4)),
+            *(np.unravel_index(abs(k), (3, 4)), np.ravel_multi_index((abs(k), 1), (12, 2))),
         )
 
     check(f, sample("float64", 3, 4), np.array([[0, -2], [11, 5]], np.int32))

@@ -19,7 +19,7 @@ def test_views_and_reshapes(order):
                 a.nbytes,
             ),
             *(a.T, np.transpose(a, (1, 0, 2)), a.transpose(2, 0, 1), np.swapaxes(a, 0, -1)),
-            *(a.swapaxes(0, 1), np.moveaxis(a, (0, 1), (-1, 0)), np.expand_dims(a, (0, -1))),
+            *(a.swapaxes(0, 1), a.mT, np.moveaxis(a, (0, 1), (-1, 0)), np.expand_dims(a, (0, -1))),
             *(np.squeeze(a[:1]), a[:, :1].squeeze(1), np.broadcast_to(a[0, 0], (2, 4))),
             *(np.atleast_1d(a[0, 0, 0]), np.atleast_2d(a[0, 0]), np.atleast_3d(a[0, 0])),
             *(np.atleast_3d(a[0]), np.flip(a, (0, 2)), np.fliplr(a), np.flipud(a)),
@@ -54,6 +54,16 @@ def test_pad(mode):
     compiled = None
     for shape, width in (((4, 5), 2), ((3, 1), 7)):
         compiled = check(f, sample("float64", *shape), width, mode, compiled=compiled)
+
+
+def test_deleting_and_inserting():
+    def f(a, k):
+        return (
+            *(np.delete(a, k), np.delete(a, [0, -1], 1), np.delete(a, slice(k), axis=0)),
+            *(np.insert(a, k, 2.5), np.insert(a[0], -1, [7, 8]), np.insert(a, k, a[:, 0], axis=1)),
+        )
+
+    check(f, sample("int32", 3, 4), 2)
 
 
 def test_pad_with_values_tile_and_repeat():

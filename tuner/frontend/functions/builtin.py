@@ -105,6 +105,7 @@ def _dict(b: Builder, **entries: Value) -> Dict:
 @row(isinstance)
 def _isinstance(b: Builder, value: Value, kinds: Value, /) -> Scalar:
     stand_ins: dict[type, object] = {Array: np.empty(0), List: [], GrownList: [], Dict: {}}
+    stand_ins |= {Slice: slice(0), Range: range(0)}
     if isinstance(value, Scalar):
         sample = np.dtype(value.dtype).type(0)
         stand_ins[Scalar] = sample.item() if value.python else sample

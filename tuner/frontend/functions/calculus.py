@@ -178,3 +178,53 @@ def _correlate(a: Value, v: Value, mode: Value = "valid") -> Value:
     if known(len(x) < len(y)):
         return _sliding_products(y[::-1], x[::-1], mode, True)
     return _sliding_products(x, y, mode, False)
+
+
+@row(np.vander, in_subset=True)
+def _vander(x: Value, N: Value = None, increasing: Value = False) -> Value:
+    points = np.asarray(x)
+    if points.ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    columns = len(points) if N is None else N
+    factors = np.ones((len(points), columns), np.promote_types(points.dtype, int))
+    factors[:, 1:] = points[:, None]
+    powers = np.cumprod(factors, 1)
+    return powers if known(increasing) else powers[:, ::-1].copy()
+
+
+@row(np.unwrap, in_subset=True)
+def _unwrap(p: Value, *, axis: Value = -1, period: Value = 2 * np.pi) -> Value:
+    phases = np.asarray(p)
+    if phases.dtype.kind != "f":
+        refuse("np.unwrap of anything but floats")
+    (at,) = axes_of((axis,), phases)
+    jumps, half = np.diff(phases, axis=at), period / 2
+    least = (jumps + half) % period - half
+    least = np.where((least == -half) & (jumps > 0), half, least)
+    result = phases.astype(least.dtype)
+    later, _ = _neighbours(result, at)
+    later += np.where(abs(jumps) < half, 0, least - jumps).cumsum(at)
+    return result
+
+
+def _window_angles(M: Value) -> Value:
+    """From -pi to pi. One point alone is in the middle."""
+    if not isinstance(M, (int, np.integer)):
+        refuse("a window whose length is not an integer")
+    return np.pi * np.arange(1 - int(M), int(M), 2) / max(int(M) - 1, 1)
+
+
+@row(np.hanning, in_subset=True)
+def _hanning(M: Value) -> Value:
+    return 0.5 + 0.5 * np.cos(_window_angles(M))
+
+
+@row(np.hamming, in_subset=True)
+def _hamming(M: Value) -> Value:
+    return 0.54 + 0.46 * np.cos(_window_angles(M))
+
+
+@row(np.blackman, in_subset=True)
+def _blackman(M: Value) -> Value:
+    angles = _window_angles(M)
+    return 0.42 + 0.5 * np.cos(angles) + 0.08 * np.cos(2 * angles)

@@ -101,12 +101,16 @@ def _isneginf(x: Value) -> Value:
     return np.isinf(x) & np.signbit(x)
 
 
+def _operand(value: Value) -> Value:
+    """A sequence as an array. Python's numbers stay as they are, to promote weakly."""
+    return value if np.isscalar(value) else np.asarray(value)
+
+
 @row(np.isclose, in_subset=True)
 def _isclose(
     a: Value, b: Value, rtol: Value = 1e-05, atol: Value = 1e-08, equal_nan: Value = False
 ) -> Value:
-    x = a if np.isscalar(a) else np.asarray(a)
-    y = b * 1.0 if np.isscalar(b) else np.asarray(b, np.result_type(np.asarray(b), 1.0))
+    x, y = _operand(a), _operand(b) * 1.0
     close = np.less_equal(abs(x - y), atol + rtol * abs(y)) & np.isfinite(y) | (x == y)
     return close | np.isnan(x) & np.isnan(y) if known(equal_nan) else close
 
@@ -144,7 +148,7 @@ def _nan_to_num(
 def _select(condlist: Value, choicelist: Value, default: Value = 0) -> Value:
     if len(condlist) != len(choicelist) or len(condlist) == 0:
         raise ValueError("np.select needs as many choices as conditions, and at least one")
-    choices = tuple(c if np.isscalar(c) else np.asarray(c) for c in (*choicelist, default))
+    choices = tuple(_operand(choice) for choice in (*choicelist, default))
     kind = np.result_type(*choices)
     result = np.asarray(choices[-1], kind)
     for condition, choice in zip(tuple(condlist)[::-1], choices[-2::-1], strict=True):

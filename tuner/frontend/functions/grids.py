@@ -68,6 +68,19 @@ def _logspace(
     return y if dtype is None else y.astype(dtype)
 
 
+@row(np.geomspace, in_subset=True)
+def _geomspace(start: Value, stop: Value, num: Value = 50, endpoint: Value = True) -> Value:
+    if np.ndim(start) or np.ndim(stop) or np.result_type(start, stop, 1.0) != np.float64:
+        refuse("np.geomspace between anything but two real numbers in double precision")
+    first, last = float(start), float(stop)
+    rely_on(first > 0 and last > 0, "np.geomspace between numbers that are not positive")
+    y = np.logspace(np.log10(first), np.log10(last), num, endpoint)
+    if known(endpoint):
+        y[-1:] = last
+    y[:1] = first
+    return y
+
+
 def _open_grid(vectors: list[Array]) -> list[Array]:
     places = range(len(vectors))
     return [
@@ -127,24 +140,32 @@ def _ix(b: Builder, *args: Value) -> Value:
     return tuple(_open_grid([indexing.nonzero(b, v)[0] if v.dtype == BOOL else v for v in vectors]))
 
 
-def spaced(b: Builder, piece: Slice) -> Array:
-    """What a slice stands for in `np.mgrid` and `np.r_`. An imaginary step counts the points."""
+def spaced(b: Builder, piece: Slice, alone: bool = True) -> Array:
+    """What a slice stands for in `np.mgrid` and `np.r_`. An imaginary step counts the points.
+
+    One slice `alone` is `np.arange`, which rounds differently from multiples of the step.
+    """
     start, stop, step = (
         scalars.as_scalar(b, bound)
         for bound in (piece.start or number(0), piece.stop, piece.step or number(1))
     )
-    if any(bound.dtype not in (INDEX, scalars.FLOAT) for bound in (start, stop)):
-        raise Refusal("a grid is supported between integers and float64 only")
-    if not is_complex(step.dtype):
-        return arange(b, start, stop, step)
-    size = scalars.as_scalar(b, ufuncs.operator(b, "absolute", step))
-    count = arguments.extent(b, b.let(scalars.to_integer(b, size.expr)))
-    reach = ufuncs.apply(b, "subtract", stop, start, dtype=scalars.FLOAT)
-    gap = ufuncs.apply(b, "divide", reach, Scalar(build.maximum(build.sub(count, 1), 1)))
-    counted = arrays.tabulate(b, (count,), lambda i: i[0])
-    return arrays.as_array(
-        b, ufuncs.apply(b, "add", ufuncs.apply(b, "multiply", counted, gap), start)
-    )
+    if any(
+        bound.dtype not in (INDEX, scalars.FLOAT, "complex128") for bound in (start, stop, step)
+    ):
+        raise Refusal("a grid is supported for Python's numbers, int64 and float64 only")
+    if is_complex(step.dtype):
+        size = scalars.as_scalar(b, ufuncs.operator(b, "absolute", step))
+        count = arguments.extent(b, b.let(scalars.to_integer(b, size.expr)))
+        reach = ufuncs.apply(b, "subtract", stop, start)
+        gap = ufuncs.apply(b, "divide", reach, Scalar(build.maximum(build.sub(count, 1), 1)))
+    else:
+        values = arange(b, start, stop, step)
+        if alone or values.dtype == INDEX:
+            return values
+        count, gap = values.shape[0], step
+    counted = arrays.tabulate(b, (count,), lambda i: build.cast(i[0], scalars.FLOAT))
+    offsets = ufuncs.apply(b, "multiply", counted, gap)
+    return arrays.as_array(b, ufuncs.apply(b, "add", offsets, start))
 
 
 @members((type(np.mgrid), type(np.ogrid)), "__getitem__")
@@ -153,7 +174,7 @@ def _grid(b: Builder, owner: Any, key: Value) -> Value:
         return spaced(b, key)
     if not isinstance(key, tuple) or not all(isinstance(piece, Slice) for piece in key):
         raise Refusal("a grid is indexed by something else than slices")
-    vectors = [spaced(b, piece) for piece in key]
+    vectors = [spaced(b, piece, alone=False) for piece in key]
     dtype = common_dtype(*vectors)
     if owner.sparse:
         return tuple(_open_grid([arrays.as_array(b, vector, dtype) for vector in vectors]))

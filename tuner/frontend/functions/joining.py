@@ -14,10 +14,11 @@ from tuner.frontend.functions import arguments
 from tuner.frontend.functions.elementwise import common_dtype
 from tuner.frontend.functions.grids import spaced
 from tuner.frontend.functions.shapes import at_least, expand_dims, flat
+from tuner.frontend.functions.subset import axes_of, refuse
 from tuner.frontend.functions.table import members, row
 from tuner.frontend.values import Array, List, Raises, Refusal, Scalar, Slice, Value, integer
 from tuner.transforms import build
-from tuner.transforms.expr import ZERO, Expr
+from tuner.transforms.expr import ZERO, Expr, is_complex
 
 _FIRST = integer(0)
 
@@ -85,6 +86,9 @@ def _append(b: Builder, arr: Value, values: Value, axis: Value = None) -> Value:
 def _listed(columns: bool, b: Builder, owner: object, key: Value) -> Value:
     """`np.r_[...]` and `np.c_[...]`, in which Python's numbers promote weakly."""
     entries = key if isinstance(key, tuple) else (key,)
+    steps = (x.step for x in entries if isinstance(x, Slice))
+    if any(isinstance(step, Scalar) and is_complex(step.dtype) for step in steps):
+        raise Refusal("an imaginary step is not supported here", "use np.linspace")
     given = [spaced(b, x) if isinstance(x, Slice) else arrays.as_operand(b, x) for x in entries]
     typed = [arrays.as_array(b, entry, common_dtype(*given)) for entry in given]
     parts = tuple(_column(b, part) if columns else at_least(1, b, part) for part in typed)
@@ -133,3 +137,30 @@ def _vsplit(ary: Value, indices_or_sections: Value) -> Value:
     if np.ndim(ary) < 2:
         raise ValueError("vsplit only works on arrays of 2 or more dimensions")
     return np.split(ary, indices_or_sections)
+
+
+@row(np.delete, in_subset=True)
+def _delete(arr: Value, obj: Value, axis: Value = None) -> Value:
+    source = np.ravel(arr) if axis is None else np.asarray(arr)
+    (at,) = axes_of((0 if axis is None else axis,), source)
+    if isinstance(obj, tuple):
+        refuse("np.delete with a tuple of positions")
+    kept = np.ones(source.shape[at], bool)
+    kept[obj] = False
+    return source[(*(slice(None),) * at, kept)].copy()
+
+
+@row(np.insert, in_subset=True)
+def _insert(arr: Value, obj: Value, values: Value, axis: Value = None) -> Value:
+    source = np.ravel(arr) if axis is None else np.asarray(arr)
+    if not isinstance(obj, (int, np.integer)) or np.ndim(values) > 1:
+        refuse("np.insert at several places, or of a matrix,")
+    (at,) = axes_of((0 if axis is None else axis,), source)
+    if not -source.shape[at] <= obj <= source.shape[at]:
+        raise IndexError("index is out of bounds")
+    new = np.atleast_1d(np.asarray(values, source.dtype))
+    if source.ndim > 1:
+        others = (*source.shape[:at], *source.shape[at + 1 :])
+        new = np.expand_dims(np.broadcast_to(new, others), at)
+    head, tail = np.split(source, [obj], at)
+    return np.concatenate((head, new, tail), at)

@@ -16,7 +16,7 @@ from tuner.frontend.functions.subset import known, refuse
 from tuner.frontend.functions.table import row
 from tuner.frontend.values import Array, Index, Raises, Refusal, Value
 from tuner.transforms import build
-from tuner.transforms.expr import Expr, is_inexact
+from tuner.transforms.expr import Expr, is_complex, is_inexact
 
 Labels = Sequence[Hashable]
 
@@ -86,7 +86,10 @@ row(np.inner)(functools.partial(_product_along, 1))
 
 @row(np.vdot)
 def _vdot(b: Builder, x: Value, y: Value, /) -> Value:
-    return matmul(b, ufuncs.apply(b, "conjugate", flat(b, x)), flat(b, y))
+    left = flat(b, x)
+    return matmul(
+        b, ufuncs.apply(b, "conjugate", left) if is_complex(left.dtype) else left, flat(b, y)
+    )
 
 
 @row(np.outer)
@@ -103,7 +106,7 @@ def _tensordot(b: Builder, a: Value, c: Value, /, axes: Value = None) -> Array:
     else:
         count = arguments.constant(b, axes, "the axes of np.tensordot") if given else 2
         mine, theirs = tuple(range(x.rank - count, x.rank)), tuple(range(count))
-    if len(mine) != len(theirs) or min(mine, default=0) < 0 or max(theirs, default=0) > y.rank:
+    if len(mine) != len(theirs) or min(mine, default=0) < 0 or max(theirs, default=-1) >= y.rank:
         raise Raises(ValueError, "shape-mismatch for sum")
     return _paired(b, x, y, mine, theirs)
 

@@ -274,7 +274,11 @@ row(np.argmax, method="argmax")(functools.partial(_position_of, "maximum"))
 def _count_nonzero(b: Builder, a: Value, axis: Value = None, *, keepdims: Value = None) -> Value:
     flags = arrays.mapped(b, scalars.is_true, arrays.as_operand(b, a))
     count = reduction("add", b, flags, axis, keepdims=keepdims)
-    python = type(np.count_nonzero([1])) is int and axis is None and isinstance(count, Scalar)
+    python = (
+        not isinstance(np.count_nonzero([1]), np.generic)
+        and axis is None
+        and isinstance(count, Scalar)
+    )
     return integer(count.expr) if python else count
 
 

@@ -231,3 +231,18 @@ def _isin(element: Value, test_elements: Value, *, invert: Value = False) -> Val
         refuse("np.isin of these types")
     nearest = pool[np.minimum(np.searchsorted(pool, items), len(pool) - 1)]
     return nearest != items if known(invert) else nearest == items
+
+
+@row(np.ravel_multi_index, in_subset=True)
+def _ravel_multi_index(multi_index: Value, dims: Value) -> Value:
+    if len(multi_index) != len(dims) or len(dims) == 0:
+        raise ValueError("there must be one index for each dimension")
+    position: Value = 0
+    for index, extent in zip(tuple(multi_index), tuple(dims), strict=True):
+        along = np.asarray(index)
+        if along.dtype.kind not in "iu":
+            refuse("np.ravel_multi_index of anything but integers")
+        if np.any((along < 0) | (along >= extent)):
+            raise ValueError("invalid entry in coordinates array")
+        position = position * int(extent) + along.astype(int)
+    return position

@@ -75,6 +75,13 @@ def _swapaxes(b: Builder, a: Value, axis1: Value, axis2: Value) -> Array:
     return array.along(tuple({x: y, y: x}.get(k, k) for k in range(array.rank)))
 
 
+@members((Array,), "mT", is_attribute=True)
+def _matrix_transpose(b: Builder, a: Array) -> Array:
+    if a.rank < 2:
+        raise Raises(ValueError, "matrix transpose with ndim < 2 is undefined")
+    return _swapaxes(b, a, integer(-1), integer(-2))
+
+
 @row(np.expand_dims)
 def expand_dims(b: Builder, a: Value, axis: Value) -> Array:
     array = arrays.as_array(b, a)

@@ -106,3 +106,28 @@ def _trace(
     out: Value = None,
 ) -> Value:
     return np.diagonal(a, offset, axis1, axis2).sum(-1, dtype, out)
+
+
+def _matrix_shape(arr: Value) -> Value:
+    if arr.ndim != 2:
+        raise ValueError("input array must be 2-d")
+    return arr.shape
+
+
+@row(np.tril_indices_from, in_subset=True)
+def _tril_indices_from(arr: Value, k: Value = 0) -> Value:
+    rows, columns = _matrix_shape(arr)
+    return np.tril_indices(rows, k, columns)
+
+
+@row(np.triu_indices_from, in_subset=True)
+def _triu_indices_from(arr: Value, k: Value = 0) -> Value:
+    rows, columns = _matrix_shape(arr)
+    return np.triu_indices(rows, k, columns)
+
+
+@row(np.diag_indices_from, in_subset=True)
+def _diag_indices_from(arr: Value) -> Value:
+    if arr.ndim < 2 or arr.shape[1:] != arr.shape[:-1]:
+        raise ValueError("the array must have two or more dimensions, all of equal length")
+    return np.diag_indices(len(arr), arr.ndim)
