@@ -5,6 +5,7 @@ import copy
 import statistics
 import subprocess
 import sys
+import threading
 import traceback
 import zlib
 from textwrap import dedent
@@ -245,6 +246,7 @@ def uneven(a, trips):
 
 @pytest.mark.parametrize(("trips", "least", "most"), [(2, 1, 100), (100, 2000, 2000)])
 def test_loops_that_turn_out_short_go_back_to_python(monkeypatch, trips, least, most):
+    monkeypatch.setattr(threading, "active_count", lambda: 1)
     calls, call = [], Kernel.__call__
     monkeypatch.setattr(Kernel, "__call__", lambda *args: calls.append(1) or call(*args))
     same(uneven, data(2000), trips)

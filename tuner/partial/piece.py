@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import builtins
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any
+
+import numpy as np
 
 from tuner.partial.outline import Run
 from tuner.partial.worth import ends_within
@@ -82,7 +85,10 @@ class Piece:
                 continue
             if not all(request.pure for request in variant.interface.requests):
                 return False
-            saved = [(inputs[k], inputs[k].copy("K")) for k in variant.interface.written]
+            written = [inputs[k] for k in variant.interface.written]
+            if not all(map(_is_private, written)):
+                return False
+            saved = [(array, array.copy("K")) for array in written]
             try:
                 return ends_within(lines, self.function, values)
             finally:
@@ -129,6 +135,13 @@ class Piece:
             pairs = zip(names, counts, strict=False)
             if not names or any(count > (name in fresh) for name, count in pairs):
                 raise Unsupported(NOWHERE, "a list or dict would come back as a copy", "")
+
+
+def _is_private(array: Any) -> bool:
+    """Whether no other thread or process could write to it meanwhile."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array.base is None and threading.active_count() == 1
 
 
 def _containers(form: Form) -> int:
