@@ -92,6 +92,15 @@ def test_a_read_only_array_is_not_written():
     assert_same(frozen, normal(40), exact=True)
 
 
+def test_an_errstate_that_raises_is_honoured():
+    huge = np.full(3, 1e308)
+    with np.errstate(over="ignore"):
+        assert np.isinf(decorated(huge)).all()
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        decorated(huge)
+    assert decorated.source is not None
+
+
 def test_an_array_subclass_runs_as_written():
     masked = np.ma.array([1.0, 2.0], mask=[False, True])
     assert decorated(masked).mask.tolist() == [False, True]

@@ -13,14 +13,13 @@ from pathlib import Path
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-import numpy as np
-
 from tuner.frontend import source
 from tuner.frontend.liveness import assigned
 from tuner.partial.outline import Outline, Run, can_be_split, nodes
 from tuner.partial.piece import Piece, Result
 from tuner.partial.rewriting import RETURNED, Rewriter, compiled
 from tuner.partial.worth import Work, is_users, may_have_work
+from tuner.runtime.errstate import is_quiet
 from tuner.runtime.identity import StandIn, as_written
 from tuner.runtime.options import Options
 from tuner.runtime.variants import Variant
@@ -32,8 +31,6 @@ Stretch = tuple[int, int]
 _OPEN, _SHUT = itertools.repeat(True).__next__, itertools.repeat(False).__next__
 _PATIENCE, _NAP = 32, 255
 """A gate that led to no piece so many times in a row stays shut for the next so many."""
-_QUIET = frozenset({"ignore", "warn"})
-"""Under any other `np.errstate`, a floating-point error has an effect that only NumPy gives."""
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
@@ -212,7 +209,7 @@ class Driver(StandIn):
     ) -> dict[object, Any] | None:
         while planned := self._runs.get(start) or self._plan(start):
             end, run, work = planned
-            if not work.repays(variables, outer) or not _QUIET.issuperset(np.geterr().values()):
+            if not work.repays(variables, outer) or not is_quiet():
                 self._missed(start)
                 return None
             bound = tuple([name for name in run.inputs if name in variables])

@@ -11,6 +11,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from tuner.runtime.binding import Binder, plain_function
+from tuner.runtime.errstate import is_quiet
 from tuner.runtime.kernel import Failed, Rejected
 from tuner.runtime.options import Options
 from tuner.runtime.selection import Selector
@@ -40,7 +41,7 @@ class Function(Wrapper):
             values = self._bind(every, kwargs)
         except TypeError:
             values = None
-        if values is None:
+        if values is None or not (self.options.strict or is_quiet()):
             return self.__wrapped__(*args, **kwargs)
         variants, last_chance = selector.variants, False
         while True:
