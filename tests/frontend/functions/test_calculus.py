@@ -38,3 +38,7 @@ def test_windows_phases_and_powers(n):
 def test_too_few_samples_raise():
     check(lambda a: np.gradient(a), np.ones(1), raises=ValueError)
     check(lambda a: np.convolve(a, [1, 2]), np.ones(0), raises=ValueError)
+
+
+def test_polyfit():
+    check(lambda x, y: np.polyfit(x, y, 2), np.arange(7), sample("float32", 7))

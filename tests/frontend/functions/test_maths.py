@@ -85,6 +85,8 @@ def test_built_in_functions():
         total = sum(k * a * b for k, (a, b) in enumerate(zip(x, x[slice(1, None)], strict=False)))
         for i, j in np.ndindex(2, n):
             total += i * j
+        for (i, j), value in np.ndenumerate(x.reshape(2, 3)):
+            total += (i - j) * value
         return (
             *(total, len(x), tuple(items), min(x), max(n, 2), abs(n), pow(n, 2), divmod(-n, 2)),
             *(bool(n), int(x[0]), float(n), complex(n, 1), any(x > 9), all(x), isinstance(n, int)),

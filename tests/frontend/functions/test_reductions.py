@@ -100,3 +100,20 @@ def test_errors():
     check(lambda a: np.nanargmin(a, 1), with_gaps(), raises=ValueError)
     check(lambda a: np.percentile(a, 101), sample("float64", 3), raises=ValueError)
     refused(lambda a: np.percentile(a, 10, method="lower"), sample("float64", 3))
+
+
+def test_histogram_in_two_dimensions():
+    def f(x, y):
+        return np.histogram2d(x, y, 4), np.histogram2d(
+            x, y, ([-2, 0, 3], 3), [None, (0, 2)], weights=x
+        )
+
+    check(f, sample("float64", 60), sample("int32", 60, seed=1))
+
+
+def test_reductions_of_segments():
+    def f(a, starts):
+        return np.add.reduceat(a[0], starts), np.maximum.reduceat(a, starts, axis=1)
+
+    compiled = check(f, sample("int8", 2, 9), np.array([0, 3, 3, 1, 8]))
+    check(f, sample("int8", 2, 9), np.array([0, 9]), compiled=compiled, raises=IndexError)

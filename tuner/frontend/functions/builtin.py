@@ -263,3 +263,14 @@ def _get(b: Builder, owner: Dict, key: Value, default: Value = None, /) -> Value
 def _ndindex(b: Builder, first: Value, *rest: Value) -> Stream:
     shape = arguments.shape(b, (first, *rest) if rest else first)
     return Stream(build.product(shape), lambda k: tuple(map(integer, arrays.unravel(k, shape))))
+
+
+@row(np.ndenumerate)
+def _ndenumerate(b: Builder, arr: Value) -> Stream:
+    array = arrays.as_array(b, arr)
+
+    def item(k: Expr) -> Value:
+        index = arrays.unravel(k, array.shape)
+        return tuple(map(integer, index)), Scalar(b.let(array.at(index)))
+
+    return Stream(array.size, item)

@@ -228,3 +228,14 @@ def _hamming(M: Value) -> Value:
 def _blackman(M: Value) -> Value:
     angles = _window_angles(M)
     return 0.42 + 0.5 * np.cos(angles) + 0.08 * np.cos(2 * angles)
+
+
+@row(np.polyfit, in_subset=True)
+def _polyfit(x: Value, y: Value, deg: Value) -> Value:
+    points, values, terms = np.asarray(x) + 0.0, np.asarray(y) + 0.0, int(deg) + 1
+    if points.dtype != np.float64 or points.ndim != 1 or values.ndim != 1:
+        refuse("np.polyfit of anything but two vectors, the first in double precision,")
+    rely_on(0 < terms <= len(points) == len(values), "the points do not determine a polynomial")
+    powers = np.vander(points, terms)
+    scale = np.sqrt((powers * powers).sum(0))
+    return np.linalg.lstsq(powers / scale, values)[0] / scale

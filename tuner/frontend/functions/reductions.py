@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from tuner.frontend import arrays, scalars, ufuncs
+from tuner.frontend import arrays, indexing, scalars, ufuncs
 from tuner.frontend.builder import Builder
 from tuner.frontend.functions import arguments
 from tuner.frontend.functions.elementwise import supported_name
@@ -308,3 +308,27 @@ def _ufunc_accumulate(
     out: Value = None,
 ) -> Value:
     return _running(supported_name(ufunc), b, array, axis, dtype, out)
+
+
+@members((np.ufunc,), "reduceat")
+def _ufunc_reduceat(
+    b: Builder, ufunc: np.ufunc, array: Value, indices: Value, axis: Value = _FIRST_AXIS
+) -> Array:
+    name = supported_name(ufunc)
+    source, starts = arrays.as_array(b, array), arrays.as_array(b, indices)
+    if starts.rank != 1 or not starts.dtype.startswith("int"):
+        raise Refusal("`reduceat` is supported for a vector of signed integers only")
+    at, starts = arguments.axis(b, axis, source.rank), arrays.as_array(b, starts, INDEX)
+    extent, count, dtype = source.shape[at], starts.shape[0], _default_dtype(name, source.dtype)
+
+    def inside(start: Expr) -> Expr:
+        return build.all_of(build.less_equal(0, start), build.less(start, extent))
+
+    arrays.check_each(b, starts, inside, IndexError, "an index of reduceat is out of bounds")
+    out = arrays.empty(b, (*source.shape[:at], count, *source.shape[at + 1 :]), dtype)
+    with b.loop(count) as k:
+        start, following = b.let(starts.at((k,))), build.add(k, 1)
+        stop = b.let(build.choose(build.less(following, count), starts.at((following,)), extent))
+        piece = indexing.window(source, at, start, build.maximum(build.sub(stop, start), 1))
+        arrays.assign(b, indexing.at_position(out, at, k), reduced(b, name, piece, (at,), dtype))
+    return out

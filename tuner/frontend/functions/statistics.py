@@ -254,13 +254,23 @@ def _even_counts(a: Value, weights: Value, count: Value, limits: Value) -> Value
     return totals, edges
 
 
-def _counts_between(a: Value, weights: Value, edges: Value) -> Value:
+def _bin(edges: Value, x: Value) -> Value:
+    """The last bin holds both its edges."""
+    return min(insertion_point(edges, x, True), len(edges) - 1) - 1
+
+
+def _checked_edges(bins: Value) -> Value:
+    edges = np.asarray(bins)
     rely_on(edges.ndim == 1 and len(edges) > 1, "a histogram has no bins")
     rely_on(np.all(edges[:-1] <= edges[1:]), "the edges of the bins do not increase")
+    return edges
+
+
+def _counts_between(a: Value, weights: Value, edges: Value) -> Value:
     totals = np.zeros(len(edges) - 1, weights.dtype)
     for k in range(len(a)):
         if edges[0] <= a[k] <= edges[-1]:
-            totals[min(insertion_point(edges, a[k], True), len(totals)) - 1] += weights[k]
+            totals[_bin(edges, a[k])] += weights[k]
     return totals, edges
 
 
@@ -279,10 +289,40 @@ def _histogram(
     wide = terms.astype(float) if terms.dtype.kind == "f" else terms
     if np.ndim(bins):
         rely_on(np.isfinite(wide).all(), "a weight is not finite")
-        totals, edges = _counts_between(values, wide, np.asarray(bins))
+        totals, edges = _counts_between(values, wide, _checked_edges(bins))
     else:
         totals, edges = _even_counts(values, wide, bins, range)
     totals = totals.astype(terms.dtype)
     if known(density):
         return totals / np.diff(edges).astype(float) / totals.sum(), edges
     return totals, edges
+
+
+def _edges_along(a: Value, bins: Value, limits: Value) -> Value:
+    if np.ndim(bins):
+        return _checked_edges(bins)
+    if a.dtype != np.float64:
+        refuse("np.histogram2d with a number of bins, of anything but float64,")
+    return _even_edges(a, bins, limits)[0]
+
+
+@row(np.histogram2d, in_subset=True)
+def _histogram2d(
+    x: Value, y: Value, bins: Value = 10, range: Value = None, *, weights: Value = None
+) -> Value:
+    if np.ndim(x) != 1 or np.ndim(y) != 1 or not isinstance(bins, (int, tuple, list)):
+        refuse("this form of np.histogram2d")
+    rely_on(len(x) == len(y), "x and y have different lengths")
+    p, q = np.stack((x, y))
+    pair = (bins, bins) if isinstance(bins, int) or len(bins) != 2 else bins
+    limits = (None, None) if range is None else range
+    rows, columns = _edges_along(p, pair[0], limits[0]), _edges_along(q, pair[1], limits[1])
+    terms = np.ones(len(p)) if weights is None else np.asarray(weights)
+    rely_on(terms.shape == p.shape, "the weights have another shape")
+    if p.dtype.kind == "c" or terms.dtype.kind == "c":
+        refuse("np.histogram2d of complex numbers")
+    totals = np.zeros((len(rows) - 1, len(columns) - 1))
+    for u, v, term in zip(p, q, terms, strict=True):
+        if rows[0] <= u <= rows[-1] and columns[0] <= v <= columns[-1]:
+            totals[_bin(rows, u), _bin(columns, v)] += term
+    return totals, rows, columns
