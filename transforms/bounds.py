@@ -7,6 +7,7 @@ can be checked when a call begins. It is incomplete: "not proved" never means "f
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -218,16 +219,23 @@ class _Proof:
         if not upper and (a == b or (natural(a) and natural(b))):
             yield ZERO
         late, early = sorted((a, b), key=self._rank, reverse=True)
-        if self._rank(late)[0] == 0 or not natural(early):
+        if self._rank(late)[0] == 0:
             return
-        terms, _ = build.linear(late)
+        if upper and a == b:
+            for ends in itertools.product(self._ends(a, False), self._ends(a, True)):
+                yield build.maximum(*(build.mul(end, end) for end in ends))
+        if natural(early):
+            yield from (build.mul(end, early) for end in self._ends(late, upper))
+
+    def _ends(self, expr: Expr, upper: bool) -> Iterator[Expr]:
+        """Bounds on an expression, from moving its latest atom to where a fact is tight."""
+        terms, _ = build.linear(expr)
         atom = max(terms, key=self._rank)
         for fact, weight in self._about.get(atom, ()):
-            # `late` moved to where this fact is tight.
             if abs(weight) == 1 and (weight * terms[atom] < 0) == upper:
-                moved = build.sub(late, build.mul(fact, weight * terms[atom]))
-                if self._rank(moved) < self._rank(late):
-                    yield build.mul(moved, early)
+                moved = build.sub(expr, build.mul(fact, weight * terms[atom]))
+                if self._rank(moved) < self._rank(expr):
+                    yield moved
 
 
 def _combine(*parts: tuple[Expr, int]) -> Expr | None:

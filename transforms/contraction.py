@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 
 from tuner.transforms import walk
@@ -17,8 +18,12 @@ def contract(body: Body, scope: Scope) -> Body:
 
 
 def _contract(body: Body, exposed: set[str], scope: Scope) -> Body:
-    for alloc in [stmt for stmt in body if isinstance(stmt, Alloc)]:
-        if alloc.buffer.name not in exposed:
+    allocs = [stmt for stmt in body if isinstance(stmt, Alloc)]
+    inside = walk.statements(body if allocs else ())
+    stores = Counter(stmt.buffer.name for stmt in inside if isinstance(stmt, Store))
+    for alloc in allocs:
+        varying = not alloc.buffer.shape and stores[alloc.buffer.name] > 1
+        if alloc.buffer.name not in exposed and not varying:
             body = _sunk(alloc, body, scope) if alloc.buffer.shape else _as_let(alloc, body)
     return tuple(
         walk.map_bodies(stmt, lambda inner: _contract(inner, exposed, scope)) for stmt in body

@@ -42,6 +42,11 @@ def masks(a, b):
     a[~m] += b[~m] / 2
     b[m] = b[m] - b[m].mean()
     a[m] = a[::-1][m]
+    a[0, m[1]] = b[2, m[1]]
+    row, column = m[0], m[:, 0]
+    a[1, row] = a[2, row] * b[-1, row]
+    a[column, 2] -= a[column, 3]
+    a[:, row] = b[:, row] + a[0, row]
     return a[m].sum()
 
 
@@ -64,6 +69,12 @@ def stencil(dst, src):
         dst[i] += src[i - 1]
 
 
+def writes_if_it_is_a_view(a):
+    doubled, zeros = a * 2, np.zeros_like(a)
+    doubled.ravel()[0] = zeros.reshape(-1)[1] = a.reshape(-1)[2] = 9
+    return doubled, zeros
+
+
 def pick(v, at):
     return v[at]
 
@@ -72,6 +83,20 @@ def pick(v, at):
 @pytest.mark.parametrize("function", [reads, writes])
 def test_subscripts(function, layout):
     agree(function, lambda: (LAYOUTS[layout](), np.array([3, -1, 0, 2]), 2))
+
+
+def test_whether_a_reshape_copies_follows_each_calls_layout():
+    compiled = None
+    for make in (
+        lambda: (normal(8, 10)[::2, ::2],),
+        lambda: (normal(10, 8)[::2, ::2].T,),
+        lambda: (normal(5, 4).T,),
+        lambda: (normal(4, 7)[:, :5],),
+        lambda: (normal(5, 3)[:, :1],),
+        lambda: (normal(4, 10)[:, ::2],),
+        lambda: (normal(2, 7)[:1, :5],),
+    ):
+        compiled = agree(writes_if_it_is_a_view, make, compiled=compiled)
 
 
 def test_masks_on_both_sides():

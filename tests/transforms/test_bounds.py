@@ -85,6 +85,12 @@ def test_a_flattened_index_is_in_range():
     assert not facts.at_most(1, index)
 
 
+def test_a_square_is_bounded_by_both_ends_of_its_range():
+    facts = Facts().within(I, Const(-5), Const(4))
+    assert facts.at_most(build.mul(I, I), 25)
+    assert not facts.at_most(build.mul(I, I), 24)
+
+
 def test_nothing_is_proved_by_coefficients_that_wrap_around():
     facts = Facts().within(I, Const(4), N)
     assert not facts.at_most(build.mul(I, 2**62), 0)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import builtins
 import inspect
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
@@ -175,6 +176,8 @@ class Inputs:
             if assumed.unify(known[-1], ONE):
                 known[-1] = ONE
             buffer = Buffer(name, buffer.dtype, shape, tuple(known))
+            for condition in _same_order(order, data.shape, steps, strides):
+                assumed.keep(condition)
         indices = data.dtype.kind in "iu" and data.dtype != np.uint64
         if indices and name not in self._builder.lessons.written:
             assumed.scannable[name] = data
@@ -262,6 +265,17 @@ def is_plain(data: np.ndarray[Any, Any]) -> bool:
     return (
         data.dtype.name in ITEMSIZE and data.dtype.isnative and data.flags.aligned and whole_steps
     )
+
+
+def _same_order(
+    order: tuple[int, ...], shape: tuple[int, ...], steps: list[int], strides: list[Var]
+) -> Iterator[Expr]:
+    """Keeps the order of the axes in memory, which NumPy hands on to the arrays that it makes."""
+    long = [axis for axis in order if shape[axis] > 1]
+    yield from (build.equal(strides[axis], 0) for axis in long if not steps[axis])
+    for outer, inner in itertools.pairwise(axis for axis in long if steps[axis]):
+        small, large = (build.op("absolute", [strides[axis]]) for axis in (inner, outer))
+        yield (build.less_equal if outer < inner else build.less)(small, large)
 
 
 def _memory_order(shape: tuple[int, ...], strides: list[int]) -> tuple[int, ...]:

@@ -17,14 +17,21 @@ from tuner.transforms.expr import BOOL, is_integer
 def try_update(evaluator: Expressions, stmt: ast.Assign | ast.AugAssign) -> bool:
     """Emits the statement if it has that form, and otherwise nothing."""
     target, *others = stmt.targets if isinstance(stmt, ast.Assign) else [stmt.target]
-    if others or not isinstance(target, ast.Subscript) or not _may_be_mask(evaluator, target.slice):
+    if others or not isinstance(target, ast.Subscript):
+        return False
+    masks = [part for part in _parts(target) if _may_be_mask(evaluator, part)]
+    if len(masks) != 1:
         return False
     try:
         with evaluator.flow.undone_on_error():
-            _Update(evaluator, target).emit(stmt)
+            _Update(evaluator, target, masks[0]).emit(stmt)
     except (Refusal, Unsupported):
         return False
     return True
+
+
+def _parts(node: ast.Subscript) -> list[ast.expr]:
+    return node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
 
 
 def _may_be_mask(evaluator: Expressions, key: ast.expr) -> bool:
@@ -45,11 +52,11 @@ def _require(condition: bool) -> None:
 
 
 class _Update:
-    """Evaluates with each `b[m]` standing for all of `b`."""
+    """Evaluates with each `b[m]` standing for all of `b`, and each `b[i, m]` for `b[i]`."""
 
-    def __init__(self, evaluator: Expressions, target: ast.Subscript) -> None:
+    def __init__(self, evaluator: Expressions, target: ast.Subscript, mask: ast.expr) -> None:
         self._evaluator, self._b, self._target = evaluator, evaluator.b, target
-        self._mask = evaluator.present(target.slice)
+        self._mask, self._written = evaluator.present(mask), ast.dump(mask)
         _require(isinstance(self._mask, Array) and self._mask.dtype == BOOL and self._mask.rank > 0)
 
     def emit(self, stmt: ast.Assign | ast.AugAssign) -> None:
@@ -62,16 +69,22 @@ class _Update:
             ufuncs.apply(self._b, name, owner, value, out=owner, where=self._mask)
 
     def _whole(self, node: ast.Subscript) -> Array:
-        _require(_is_pure(node.value))
+        _require(_is_pure(node))
         array = self._evaluator.present(node.value)
-        _require(isinstance(array, Array) and array.rank == self._mask.rank)
-        masked = indexing.masked_view(self._b, array, self._mask)
+        key = tuple(
+            self._mask if ast.dump(part) == self._written else self._evaluator.present(part)
+            for part in _parts(node)
+        )
+        integers = sum(isinstance(part, Scalar) for part in key)
+        _require(isinstance(array, Array) and integers == len(key) - 1)
+        _require(array.rank == integers + self._mask.rank)
+        masked = indexing.masked_view(self._b, array, key)
         assert masked
         return masked[0]
 
     def _operand(self, node: ast.expr) -> Operand:
         match node:
-            case ast.Subscript() if ast.dump(node.slice) == ast.dump(self._target.slice):
+            case ast.Subscript() if self._written in map(ast.dump, _parts(node)):
                 return self._whole(node)
             case ast.BinOp():
                 operands = [self._operand(node.left), self._operand(node.right)]

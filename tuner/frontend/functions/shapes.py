@@ -184,15 +184,26 @@ def _long_axes(b: Builder, shape: Index) -> list[int]:
 def _joins(b: Builder, array: Array, axes: list[int]) -> bool:
     """Whether these axes step through memory like one."""
     strides, what = array.strides, "whether a reshape copies"
-    return all(
+    joined = all(
         _is_zero(b, build.sub(strides[outer], build.mul(strides[inner], array.shape[inner])), what)
         for outer, inner in itertools.pairwise(axes)
     )
+    if not joined:
+        _keep_long(b, array, axes)
+    return joined
+
+
+def _keep_long(b: Builder, array: Array, axes: list[int]) -> None:
+    """Guards a verdict that an extent of 1, whose stride does not count, could overturn."""
+    for axis in axes:
+        b.assumed.decide(build.equal(array.shape[axis], 1))
 
 
 def is_packed(b: Builder, array: Array) -> bool:
     axes = _long_axes(b, array.shape)
     unit = not axes or _is_zero(b, build.sub(array.strides[axes[-1]], 1), "an array's layout")
+    if not unit:
+        _keep_long(b, array, axes)
     return unit and _joins(b, array, axes)
 
 
