@@ -82,6 +82,26 @@ def test_a_python_integer_never_wraps_around_at_a_sentinel(huge):
         assert compiled(*args) == beyond_a_sentinel(*args)
 
 
+def power(x, exponent):
+    return x**exponent
+
+
+def test_numpys_shortcuts_for_powers_apply_to_arguments_too():
+    compiled, special = None, np.array([-np.inf, -1, 0, 4])
+    for args in (special, 1.5), (special, 0.5), (special > 0, 3), (special > 0, 2):
+        compiled = agree(power, lambda args=args: args, compiled=compiled)
+
+
+def negations(i, j):
+    return -i, abs(i), i // j
+
+
+def test_the_least_python_integer_is_negated_by_python():
+    compiled = agree(negations, lambda: (-7, -1))
+    with pytest.warns(RuntimeWarning, match="more than 64 bits"):
+        assert compiled(-(2**63), -1) == (2**63,) * 3
+
+
 def vanishing_terms(x, y):
     return (x[:, None] + 0 * y).sum(axis=1), x * (x < y), (x + y) - x
 

@@ -265,8 +265,15 @@ def _integer(b: Builder, name: str, args: list[Expr]) -> Expr:
                 result = _integer(b, "multiply", [result, args[0]])
             return result
     result = index_operation(b, name, args)
+    message = "a Python integer needs more than 64 bits"
+    negates = name in ("negative", "absolute") or (
+        name == "floor_divide" and not b.at_most(0, args[1])
+    )
+    if negates and _may_be_sentinel(b, args[0]):
+        b.check(
+            build.less(integer_range(INDEX)[0], args[0]), OverflowError, message, deferrable=True
+        )
     if _may_overflow(b, name, args, result):
-        message = "a Python integer needs more than 64 bits"
         b.check(_fits(name, *args), OverflowError, message, deferrable=True)
     return result
 

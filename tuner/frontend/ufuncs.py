@@ -200,6 +200,11 @@ def _exponent(b: Builder, exponent: Operand, dtype: DType) -> Operand:
         if b.assumed.example(exponent.expr) == 2:
             b.assumed.decide(build.equal(exponent.expr, two))
             return Scalar(two, exponent.python)
+    if isinstance(exponent, Scalar) and is_float(exponent.dtype):
+        # NumPy takes a root instead, which differs at minus infinity.
+        half = Const(0.5, exponent.dtype)
+        if b.assumed.decide(build.equal(exponent.expr, half)):
+            return Scalar(half, exponent.python)
     return exponent
 
 
@@ -239,6 +244,14 @@ def operator(b: Builder, name: str, *values: Value) -> Operand:
     imaginary = isinstance(first, Scalar) and first.python and is_complex(first.dtype)
     if imaginary and isinstance(last, Scalar) and last.dtype == "float64":
         return scalars.python_operation(b, name, values)
-    if name == "power" and isinstance(first, Array) and last == Scalar(Const(2), python=True):
+    if name == "power" and isinstance(first, Array) and _is_squared(b, first, last):
         return apply(b, "square", first)
     return apply(b, name, *values)
+
+
+def _is_squared(b: Builder, base: Array, exponent: Value) -> bool:
+    """`** 2` is `np.square`, which for booleans has another type than `np.power`."""
+    if not (isinstance(exponent, Scalar) and exponent.python and exponent.dtype == INDEX):
+        return False
+    two = build.equal(exponent.expr, 2)
+    return b.decide(two, "the type of a power of booleans") if base.dtype == BOOL else two == TRUE
