@@ -9,7 +9,7 @@ UNARY = (
     *(np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p, np.sin, np.cos, np.tan),
     *(np.arcsin, np.arccos, np.arctan, np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh),
     *(np.arctanh, np.degrees, np.radians, np.deg2rad, np.rad2deg, np.isnan, np.isinf, np.isfinite),
-    *(np.sinc, np.angle, np.modf, np.isposinf, np.isneginf, np.nan_to_num),
+    *(np.sinc, np.angle, np.modf, np.isposinf, np.isneginf),
 )
 BINARY = (
     *(np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.fmod),
@@ -34,6 +34,7 @@ def each(functions, *operands):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_unary_functions_on_special_values(dtype):
     check(each, UNARY, awkward(dtype))
+    check(each, (np.nan_to_num,), awkward(dtype), exact=True)
 
 
 def test_binary_functions_on_every_pair_of_special_values():
@@ -65,7 +66,7 @@ def test_choices_and_rounding(dtype):
             *(np.round(x), np.around(x, 2), (x * 7).round(-1), np.round(x[0, 0], 1)),
             np.select([x < -1, x > 1], [x * 2, 3], 1),
             np.select([x[0] < 0], [1.5]),
-            *(np.nan_to_num(x / 0, nan=1, posinf=2), np.allclose(x, x + 1e-9)),
+            *(np.nan_to_num(x / 0, nan=1, posinf=2, neginf=-3), np.allclose(x, x + 1e-9)),
             *(np.array_equal(x, x), np.array_equal(x, x.T), np.isclose(1.0, 1.00000001)),
         )
 
@@ -80,7 +81,12 @@ def test_conversions_and_complex_parts():
         return (
             [kind(x[1]) for kind in kinds],
             *(np.real(z), np.imag(z), z.real, z.conj(), z.conjugate(), np.angle(z, deg=True)),
-            *(x.astype(np.int8), x.astype(float, copy=False), x[0].item(), np.nan_to_num(z / 0)),
+            *(
+                x.astype(np.int8),
+                x.astype(float, copy=False),
+                x[0].item(),
+                np.nan_to_num(z / 0, posinf=1, neginf=-2),
+            ),
         )
 
     check(f, sample("complex64", 5), abs(sample("float64", 4)))
