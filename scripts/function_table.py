@@ -35,6 +35,8 @@ Forms that are refused:
 - Searching, rounding and order statistics of complex numbers.
 - Results whose type or shape depends on the data: `np.linalg.eig`, and the residuals of
   `np.linalg.lstsq`. Unpack the result of `eigh`, `qr`, `svd` or `slogdet` before returning it.
+- Lists that grow at run time and hold lists that grow too, arrays of different shapes, or arrays
+  that are changed afterwards. Dicts and sets that change at run time.
 - Generators from `np.random.default_rng`: only the functions of `np.random` itself are known.
 """
 

@@ -92,9 +92,10 @@ def prepare(
 
 def emit(prepared: Prepared, bodies: Sequence[Body], timers: bool = False) -> str:
     """The C source, given a body for each subgraph."""
-    impure = [k for k, request in enumerate(prepared.interface.requests) if not request.pure]
     # clang finds the vector versions by itself, from the built-in functions.
     vector_functions = frozenset() if toolchain.is_clang() else host.vector_functions()
     with deep_stack():
         program = assemble(prepared.program, bodies)
-        return generate(program, host.machine(), vector_functions, impure, timers)
+        return generate(
+            program, host.machine(), vector_functions, prepared.interface.requests, timers
+        )

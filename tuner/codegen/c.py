@@ -7,7 +7,7 @@ Each region and each parallel loop's body is a function of its own. That gives t
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import resources
@@ -17,7 +17,7 @@ from tuner.codegen.expressions import Spelling, element_type, string, word_field
 from tuner.codegen.failures import number_checks
 from tuner.codegen.prelude import C_TYPES, Prelude
 from tuner.codegen.storage import Storage, constant_size, extents, with_distinct_buffers
-from tuner.runtime.interface import DTYPES
+from tuner.runtime.interface import DTYPES, Request
 from tuner.transforms import build
 from tuner.transforms.expr import ITEMSIZE, POINTER, THREADS, Buffer, Const, Expr, Load, Var
 from tuner.transforms.ir import (
@@ -57,11 +57,11 @@ def generate(
     program: Program,
     machine: Machine,
     vector_functions: frozenset[str] = frozenset(),
-    impure: Collection[int] = (),
+    requests: Sequence[Request] = (),
     timers: bool = False,
 ) -> str:
-    """`impure` numbers the host requests with side effects. `timers` times each region."""
-    body, failures = number_checks(program, impure)
+    """`requests` are what host calls ask for. `timers` times each region."""
+    body, failures = number_checks(program, requests)
     body = with_distinct_buffers(lanes.expand(body, machine.vector_bytes))
     prelude = Prelude(vector_functions)
     writer = _Writer(replace(program, body=body), prelude, timers)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import replace
 
-from tuner.transforms import aliasing
+from tuner.runtime.interface import Request
+from tuner.transforms import aliasing, build
 from tuner.transforms.ir import Body, Call, Check, For, Program, Stmt, While
 from tuner.transforms.walk import bodies, map_bodies, statements, targets
 
@@ -14,15 +15,12 @@ Failure = tuple[str, str, str]
 
 rerun      nothing has been written, so the original can run and raise for itself
 raise      the arguments are as the original would have left them
-restore    put back the arguments as they were saved before the call, and then rerun
+restore    put back the arguments and the random generator as they were, and then rerun
 """
 
 
-def number_checks(program: Program, impure: Collection[int]) -> tuple[Body, list[Failure]]:
-    """Replaces each check's message by its position in the list.
-
-    `impure` are the host requests that cannot be taken back.
-    """
+def number_checks(program: Program, requests: Sequence[Request]) -> tuple[Body, list[Failure]]:
+    """Replaces each check's message by its position in the list."""
     roots = aliasing.roots(program.body)
     parameters = {buffer.name for buffer in program.parameters}
     failures: dict[Failure, int] = {}
@@ -34,7 +32,11 @@ def number_checks(program: Program, impure: Collection[int]) -> tuple[Body, list
             names = (buffer.name for buffer in targets(inner) if buffer.dtype != "pointer")
             written |= any(roots.get(name, {name}) & parameters for name in names)
             if isinstance(inner, Call) and inner.routine == "host":
-                irrevocable |= getattr(inner.args[0], "value", None) in impure
+                request = requests[build.integer_of(inner.args[0]) or 0]
+                written, irrevocable = (
+                    written | request.is_draw,
+                    irrevocable | request.is_irrevocable,
+                )
 
     def statement(stmt: Stmt, in_order: bool) -> Stmt:
         if isinstance(stmt, Check):

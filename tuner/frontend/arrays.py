@@ -8,12 +8,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tuner.frontend import lists, scalars
+from tuner.frontend import columns, scalars
 from tuner.frontend.builder import Builder
 from tuner.frontend.values import (
     Array,
     GrownList,
     Index,
+    ItemKind,
     List,
     Move,
     NumberList,
@@ -332,10 +333,27 @@ def as_array(b: Builder, value: Value, dtype: DType | None = None) -> Array:
 
 
 def _from_grown(b: Builder, grown: GrownList, dtype: DType | None) -> Array:
-    view = lists.view(b, grown)
-    if dtype is None and grown.dtype != "float64":
-        b.abandon_unless(build.less(0, view.shape[0]), "an empty list makes a float64 array")
-    return copy(b, view, dtype)
+    views = columns.views(b, grown)
+    count, stored = views[0].shape[0], iter(views)
+    common = dtype or np.result_type(*(view.dtype for view in views)).name
+    if grown.kind.sort != "scalar" or (dtype is None and common != "float64"):
+        b.abandon_unless(build.less(0, count), "an empty list makes a float64 vector")
+
+    def stacked(kind: ItemKind) -> Array:
+        if not kind.parts:
+            view = next(stored)
+            checked = kind.sort == "scalar" and kind.python
+            return _from_numbers(b, NumberList(view), common) if checked else copy(b, view, common)
+        parts = list(map(stacked, kind.parts))
+        if any(part.shape != parts[0].shape for part in parts):
+            raise Refusal("the items of a list hold parts of different shapes", "use two lists")
+        out = empty(b, (count, Const(len(parts)), *parts[0].shape[1:]), common)
+        for k, part in enumerate(parts):
+            origin = (ZERO, Const(k), *out.origin[2:])
+            assign(b, replace(out.along((0, *range(2, out.rank))), origin=origin), part)
+        return out
+
+    return stacked(grown.kind)
 
 
 def _from_numbers(b: Builder, numbers: NumberList, dtype: DType | None) -> Array:

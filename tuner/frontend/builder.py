@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from tuner.frontend.assumptions import Assumptions, stays_in_range
-from tuner.frontend.values import Raises, Refusal
+from tuner.frontend.values import ItemKind, Raises, Refusal
 from tuner.runtime.interface import Request
 from tuner.transforms import build
 from tuner.transforms.bounds import Facts
@@ -43,8 +43,10 @@ class Lessons:
 
     written: set[str] = field(default_factory=set)
     """Input arrays that are written, so that their range of values cannot be checked on entry."""
-    grown: dict[object, tuple[DType, bool]] = field(default_factory=dict)
-    """The element types of lists that are appended to at run time, by the site that makes them."""
+    grown: dict[object, ItemKind] = field(default_factory=dict)
+    """The items of lists that are appended to at run time, by the site that makes them."""
+    only_scalars_grow: bool = False
+    """Whether loops that put anything else into a list must be unrolled."""
     sentinels: bool = False
     """Whether a variable may hold an integer like `sys.maxsize`, to which adding 1 overflows."""
 
@@ -60,6 +62,8 @@ class Builder:
         self.span: Span = NOWHERE
         self.body: list[Stmt] = []
         self.requests: list[Request] = []
+        self.copied: dict[str, str] = {}
+        """Where an array was copied into a growing list, and from which buffer."""
         self.clock = 0
         """Counts the names given, and so tells what was defined before what."""
         self.conditional: list[int] = []

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from tuner.frontend import indexing, lists, scalars
+from tuner.frontend import columns, indexing, lists, scalars
 from tuner.frontend.builder import Builder
 from tuner.frontend.functions import table
 from tuner.frontend.values import (
+    DEQUE,
     Array,
     Dict,
     Foreign,
@@ -28,6 +29,7 @@ from tuner.transforms import build
 from tuner.transforms.expr import ZERO, Const, Expr, is_integer
 
 LONGEST_UNROLLED = 256
+_LONGEST_SPELT_OUT = 32
 
 
 def stream(b: Builder, value: Value) -> Stream:
@@ -39,12 +41,12 @@ def stream(b: Builder, value: Value) -> Stream:
         case Array() if value.rank:
             return Stream(value.shape[0], lambda k: _row(b, value, k))
         case NumberList(array=array):
-            return Stream(array.shape[0], lambda k: Scalar(b.let(array.at((k,))), python=True))
+            return Stream(array.shape[0], lambda k: Scalar(b.let(array.at((k,))), value.python))
         case Foreign(fields=tuple(fields)):
             return stream(b, fields)
         case GrownList():
             return Stream(
-                lists.length(b, value), lambda k: _grown_item(b, value, k), lists=(value,)
+                columns.length(b, value), lambda k: lists.item(b, value, k), lists=(value,)
             )
         case tuple() | List() | Dict() | str():
             known = value if isinstance(value, tuple | str) else value.items
@@ -59,10 +61,6 @@ def stream(b: Builder, value: Value) -> Stream:
 def _row(b: Builder, array: Array, position: Expr) -> Value:
     row = indexing.at_position(array, 0, position)
     return row if row.rank else Scalar(b.let(row.at(())))
-
-
-def _grown_item(b: Builder, grown: GrownList, position: Expr) -> Scalar:
-    return Scalar(b.let(lists.view(b, grown).at((position,))), grown.python)
 
 
 def items(b: Builder, value: Value) -> list[Value]:
@@ -127,7 +125,12 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
             return get_item(b, fields, key)
         case NumberList(array=array) if isinstance(key, Slice):
             bounds = indexing.slice_bounds(b, key, array.shape[0])
-            return NumberList(indexing.window(array, 0, *bounds))
+            return NumberList(indexing.window(array, 0, *bounds), owner.python)
+        case GrownList() if isinstance(key, Slice) and not is_deque(owner):
+            whole = stream(b, owner)
+            start, count, step = indexing.slice_bounds(b, key, whole.length)
+            part = Stream(count, lambda k: whole.item(build.add(start, build.mul(k, step))))
+            return collected(b, part, b.span)
         case Range() | GrownList() | NumberList() if not isinstance(key, Slice):
             place = indexing.position(b, scalars.as_index(b, key), length(b, owner))
             return stream(b, owner).item(place)
@@ -178,14 +181,12 @@ def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
         case Array():
             indexing.set_item(b, owner, key, value)
         case GrownList() if not isinstance(key, Slice):
-            item = b.let(lists.element_for(b, owner, value))
-            view = lists.view(b, owner)
-            place = indexing.position(b, scalars.as_index(b, key), view.shape[0])
-            b.store(view.at((place,)), item)
+            lists.set_item(b, owner, scalars.as_index(b, key), value)
         case List() if not isinstance(key, Slice):
             index = scalars.as_index(b, key)
             settled = b.certain_since(owner.born) and isinstance(index, Const)
-            if owner.born >= 0 and not settled and isinstance(value, Scalar):
+            fixed = b.certain_since(owner.born) and b.assumed.example(index) is not None
+            if owner.born >= 0 and not settled and (isinstance(value, Scalar) or not fixed):
                 raise lists.make_growable(b, owner, value)
             require_changeable(b, owner)
             _sequence_item(b, owner.items, Const(b.constant(index, "an index into a list")))
@@ -205,6 +206,30 @@ def append(b: Builder, owner: List | GrownList, item: Value) -> None:
     else:
         require_changeable(b, owner)
         owner.items.append(item)
+
+
+def extend(b: Builder, owner: List | GrownList, iterable: Value) -> None:
+    source = stream(b, iterable)
+    if source.static or build.integer_of(source.length) in range(_LONGEST_SPELT_OUT + 1):
+        for item in items(b, source):
+            append(b, owner, item)
+        return
+    with b.loop(source.length) as position:
+        append(b, owner, source.item(position))
+
+
+def collected(b: Builder, iterable: Value, site: object) -> List | GrownList:
+    """`list(iterable)`. `site` tells it from other lists that the same call makes."""
+    source, result = stream(b, iterable), lists.new_list(b, [], (b.path, site))
+    extend(b, result, source)
+    if isinstance(result, GrownList):
+        lists.settle(b, result, b.maximum(source.length, ZERO))
+    return result
+
+
+def is_deque(owner: Value) -> bool:
+    site = owner.site if isinstance(owner, List | GrownList) else None
+    return isinstance(site, tuple) and site[-1] == DEQUE
 
 
 def version(owner: List | GrownList) -> int:

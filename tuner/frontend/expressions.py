@@ -16,11 +16,14 @@ from tuner.frontend.inputs import literal
 from tuner.frontend.merge import scalar_of
 from tuner.frontend.values import (
     UNBOUND,
+    Array,
     Dict,
     Function,
+    GrownList,
     Held,
     Maybe,
     Raises,
+    Range,
     Refusal,
     Scalar,
     Slice,
@@ -191,7 +194,11 @@ class Expressions:
         _refuse_assignment_in([node])
         source = self.iterable(node.generators[0].iter)
         function = self.closure(desugar.as_function(node, consumer))
-        return self._called(node, function, [source, *more], {})
+        result = self._called(node, function, [source, *more], {})
+        (first, *others), fixed = node.generators, isinstance(source, Array | Range)
+        if isinstance(result, GrownList) and fixed and not others and not first.ifs:
+            lists.settle(self.b, result, containers.length(self.b, source))
+        return result
 
     def _spread(self, nodes: Sequence[ast.expr]) -> list[Value]:
         values: list[Value] = []

@@ -6,12 +6,13 @@ import itertools
 import math
 from collections.abc import Mapping
 
-from tuner.frontend import lists, operators
+from tuner.frontend import columns, containers, operators
 from tuner.frontend.builder import Builder
 from tuner.frontend.values import (
     Array,
     Dict,
     GrownList,
+    ItemKind,
     List,
     Maybe,
     Refusal,
@@ -43,6 +44,12 @@ def cases(value: Value) -> list[tuple[Expr, Value]]:
     ]
 
 
+def _item_form(kind: ItemKind) -> Form:
+    if kind.parts:
+        return (kind.sort, *map(_item_form, kind.parts))
+    return kind.sort, kind.dtype, kind.python, kind.rank
+
+
 def export(b: Builder, value: Value, words: list[Expr], inputs: Mapping[int, Array]) -> Form:
     """Appends the value's words."""
 
@@ -60,9 +67,11 @@ def export(b: Builder, value: Value, words: list[Expr], inputs: Mapping[int, Arr
                     return "input", position
             words += (value.address, *value.shape, *value.strides)
             return "array", value.dtype, value.rank
+        case List() | GrownList() if containers.is_deque(value):
+            raise Refusal("a deque is handed back to Python", "return list(...) of it")
         case GrownList():
-            each([lists.view(b, value)])
-            return "grown", value.dtype, value.python
+            each(columns.views(b, value))
+            return "grown", _item_form(value.kind)
         case tuple() if type(value) is not tuple:
             raise Refusal(f"a {type(value).__name__} is handed back whole", "return its fields")
         case tuple():

@@ -1,96 +1,178 @@
-"""Lists of scalars that grow at run time, as an array that doubles when it is full."""
+"""Lists that grow at run time, as arrays that double when they are full."""
 
 from __future__ import annotations
 
-from tuner.frontend import scalars
-from tuner.frontend.builder import Builder, Restart
-from tuner.frontend.values import Array, GrownList, List, Refusal, Scalar, Value, describe
-from tuner.transforms import build
-from tuner.transforms.expr import ZERO, Address, Buffer, Const, Expr, Load
-from tuner.transforms.ir import Alias
+from collections.abc import Iterator
+from dataclasses import replace
 
-_FIRST_CAPACITY = 64
+from tuner.frontend import arrays, columns, indexing, scalars
+from tuner.frontend.builder import Builder, Restart
+from tuner.frontend.values import (
+    Array,
+    Column,
+    GrownList,
+    ItemKind,
+    List,
+    NumberList,
+    Refusal,
+    Scalar,
+    Settled,
+    Value,
+)
+from tuner.transforms import build
+from tuner.transforms.expr import ONE, POINTER, ZERO, Address, Const, Expr, Load
+
+_SPARE = 8
+"""Items of room beyond twice the length, so that short lists seldom move."""
 
 
 def new_list(b: Builder, items: list[Value], site: object) -> List | GrownList:
     if site not in b.lessons.grown:
         return List(items, b.tick(), site)
-    dtype, python = b.lessons.grown[site]
-    capacity = Const(max(_FIRST_CAPACITY, len(items)))
-    first = b.alloc("items", dtype, (capacity,))
-    pointer = b.cell("items", Address(first, (ZERO,)))
-    cells = b.cell("length", Const(len(items))), b.cell("capacity", capacity)
-    grown = GrownList(pointer, *cells, dtype, python, site)
-    for position, item in enumerate(items):
-        b.store(Load(first, (Const(position),)), element_for(b, grown, item))
+    grown = _empty(b, b.lessons.grown[site], site)
+    for item in items:
+        append(b, grown, item)
     return grown
+
+
+def _empty(b: Builder, kind: ItemKind, site: object) -> GrownList:
+    stored = [
+        Column(b.cell("items", Const(0, POINTER)), leaf, None if leaf.rank else ())
+        for leaf in columns.leaves(kind)
+    ]
+    return GrownList(kind, stored, b.cell("length", ZERO), b.cell("capacity", ZERO), site, b.tick())
 
 
 def filled(b: Builder, item: Scalar, count: Expr, site: object) -> GrownList:
     """`[item] * count`."""
-    dtype, python = b.lessons.grown.get(site, (item.dtype, item.python))
-    capacity = build.add(count, 1)
-    first = b.alloc("items", dtype, (capacity,))
-    pointer = b.cell("items", Address(first, (ZERO,)))
-    cells = b.cell("length", count), b.cell("capacity", capacity)
-    grown = GrownList(pointer, *cells, dtype, python, site)
-    value = b.let(element_for(b, grown, item))
-    with b.loop(count) as position:
-        b.store(Load(first, (position,)), value)
+    grown = _empty(b, b.lessons.grown.get(site, columns.kind_of(item)), site)
+    (value,) = _contents(b, grown, item)
+    _move(b, grown, ZERO, count)
+    arrays.assign(b, columns.view(b, grown.columns[0], count), value)
+    b.store(Load(grown.length), count)
+    settle(b, grown, count)
     return grown
 
 
+def settle(b: Builder, grown: GrownList, length: Expr) -> None:
+    """Notes the list's length, which then needs no load until the list next changes."""
+    grown.settled = Settled(length, grown.changes, b.tick())
+
+
 def make_growable(b: Builder, target: List, item: Value) -> Restart:
-    """What to raise when a list turns out to be appended to under run-time control flow."""
-    if target.site is None or not isinstance(item, Scalar):
-        problem = f"{describe(item)} is put into a list inside a loop or a branch"
-        raise Refusal(problem, "fill a preallocated array instead")
-    b.lessons.grown[target.site] = item.dtype, item.python
+    """What to raise when a list turns out to be changed under run-time control flow."""
+    kind = columns.kind_of(item)
+    if target.site is None or (b.lessons.only_scalars_grow and kind.sort != "scalar"):
+        raise Refusal("this list is changed inside a loop or a branch", columns.PREALLOCATE)
+    for earlier in target.items:
+        kind = columns.joined(kind, columns.kind_of(earlier))
+    b.lessons.grown[target.site] = kind
     return Restart()
 
 
-def element_for(b: Builder, grown: GrownList, item: Value) -> Expr:
-    if not isinstance(item, Scalar):
-        raise Refusal(f"a growing list holds {describe(item)}", "fill a preallocated array instead")
-    kind = scalars.joined((grown.dtype, grown.python), (item.dtype, item.python))
-    if kind != (grown.dtype, grown.python):
+def _flattened(b: Builder, item: Value) -> Iterator[Scalar | Array]:
+    if isinstance(item, List | GrownList):
+        item.born = -1  # What is stored is a copy, which a later change would miss.
+    match item:
+        case tuple() | List():
+            for part in item if isinstance(item, tuple) else item.items:
+                yield from _flattened(b, part)
+        case GrownList():
+            yield from columns.views(b, item)
+        case NumberList():
+            yield item.array
+        case _:
+            yield item
+
+
+def _contents(b: Builder, grown: GrownList, item: Value) -> list[Scalar | Array]:
+    """What an item puts in each column."""
+    require_changeable(grown)
+    kind = columns.joined(grown.kind, columns.kind_of(item))
+    if kind != grown.kind:
         b.lessons.grown[grown.site] = kind
         raise Restart
-    return scalars.operand(b, item, grown.dtype)
+    values: list[Scalar | Array] = []
+    for column, value in zip(grown.columns, _flattened(b, item), strict=True):
+        if isinstance(value, Scalar):
+            values.append(Scalar(b.let(scalars.narrowed(b, value, column.kind.dtype))))
+            continue
+        shape = column.shape = column.shape or value.shape
+        if not b.predates(shape, grown.born) or not all(map(b.same, shape, value.shape)):
+            raise Refusal(
+                "a growing list holds arrays whose shapes may differ", columns.PREALLOCATE
+            )
+        values.append(replace(value, shape=shape))
+    return values
 
 
-def length(b: Builder, grown: GrownList) -> Expr:
-    count = b.let(Load(grown.length), "length")
-    b.facts = b.facts.assuming(build.less_equal(0, count))
-    return count
+def require_changeable(grown: GrownList) -> None:
+    if grown.born < 0:
+        raise Refusal("a list is changed after it was put into another", columns.PREALLOCATE)
 
 
-def view(b: Builder, grown: GrownList, extent: Expr | None = None) -> Array:
-    """The items as they are now. The view is good until the next append."""
-    buffer = Buffer(b.name("items"), grown.dtype, (extent or length(b, grown),))
-    b.emit(Alias(buffer, Load(grown.pointer)))
-    return Array.whole(buffer)
+def _put(b: Builder, grown: GrownList, count: Expr, at: Expr, values: list[Scalar | Array]) -> None:
+    for column, value in zip(grown.columns, values, strict=True):
+        place = indexing.at_position(columns.view(b, column, count), 0, at)
+        if isinstance(value, Scalar):
+            b.store(place.at(()), value.expr)
+            continue
+        arrays.assign(b, place, value)
+        if column.kind.sort == "array":
+            b.copied[place.buffer.name] = value.buffer.name
 
 
-def pop(b: Builder, grown: GrownList) -> Scalar:
-    grown.changes += 1
-    items = view(b, grown)
-    last = build.sub(items.shape[0], 1)
-    b.check(build.less_equal(0, last), IndexError, "pop from empty list")
-    b.store(Load(grown.length), last)
-    return Scalar(b.let(items.at((last,))), grown.python)
+def _move(b: Builder, grown: GrownList, count: Expr, capacity: Expr) -> None:
+    for column in grown.columns:
+        old = columns.view(b, column, count)
+        larger = b.alloc("items", old.dtype, (capacity, *old.shape[1:]))
+        arrays.assign(b, indexing.window(Array.whole(larger), 0, ZERO, count), old)
+        b.store(Load(column.pointer), Address(larger, old.origin))
+    b.store(Load(grown.capacity), capacity)
 
 
 def append(b: Builder, grown: GrownList, item: Value) -> None:
+    values = _contents(b, grown, item)
     grown.changes += 1
-    value = b.let(element_for(b, grown, item))
-    count = length(b, grown)
+    count = columns.length(b, grown)
     with b.when(build.equal(count, b.let(Load(grown.capacity)))):
-        old = view(b, grown, count)
-        larger = b.alloc("items", grown.dtype, (build.mul(count, 2),))
-        with b.loop(count) as position:
-            b.store(Load(larger, (position,)), old.at((position,)))
-        b.store(Load(grown.pointer), Address(larger, (ZERO,)))
-        b.store(Load(grown.capacity), build.mul(count, 2))
-    b.store(view(b, grown, build.add(count, 1)).at((count,)), value)
+        _move(b, grown, count, build.add(build.mul(count, 2), _SPARE))
+    _put(b, grown, build.add(count, 1), count, values)
     b.store(Load(grown.length), build.add(count, 1))
+
+
+def set_item(b: Builder, grown: GrownList, index: Expr, item: Value) -> None:
+    values, count = _contents(b, grown, item), columns.length(b, grown)
+    _put(b, grown, count, indexing.position(b, index, count), values)
+
+
+def item(b: Builder, grown: GrownList, position: Expr) -> Value:
+    """The item at a position that is in range. An array in it is a copy, so it is read-only."""
+    stored = iter(columns.views(b, grown))
+
+    def rebuilt(kind: ItemKind) -> Value:
+        if kind.parts:
+            parts = list(map(rebuilt, kind.parts))
+            return tuple(parts) if kind.sort == "tuple" else List(parts)
+        row = indexing.at_position(next(stored), 0, position)
+        if kind.sort == "scalar":
+            return Scalar(b.let(row.at(())), kind.python)
+        copy = replace(arrays.copy(b, row), writeable=False)
+        return copy if kind.sort == "array" else NumberList(copy, kind.python)
+
+    return rebuilt(grown.kind)
+
+
+def pop(b: Builder, grown: GrownList, first: bool = False) -> Value:
+    require_changeable(grown)
+    grown.changes += 1
+    count = columns.length(b, grown)
+    b.check(build.less(0, count), IndexError, "pop from an empty list")
+    taken = item(b, grown, ZERO if first else build.sub(count, 1))
+    if first:
+        for column in grown.columns:
+            rest = indexing.window(columns.view(b, column, count), 0, ONE, ZERO)
+            b.store(Load(column.pointer), rest.address)
+        b.store(Load(grown.capacity), build.sub(b.let(Load(grown.capacity)), 1))
+    b.store(Load(grown.length), build.sub(count, 1))
+    return taken

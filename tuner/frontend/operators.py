@@ -105,6 +105,15 @@ def _is_numpy(value: Value) -> bool:
 def _on_sequences(b: Builder, name: str, x: Value, y: Value, site: object) -> Value:
     if name == "multiply" and isinstance(x, Scalar):
         x, y = y, x
+    if (
+        name == "add"
+        and GrownList in (type(x), type(y))
+        and {type(x), type(y)} <= {List, GrownList}
+    ):
+        both = lists.new_list(b, [], site)
+        containers.extend(b, both, x)
+        containers.extend(b, both, y)
+        return both
     if name == "add" and type(x) is type(y):
         joined = containers.items(b, x) + containers.items(b, y)
     elif name == "multiply" and isinstance(y, Scalar):
@@ -129,8 +138,7 @@ def in_place(b: Builder, name: str, target: Value, value: Value, site: object = 
     if isinstance(target, List | GrownList):
         if name != "add" or _is_numpy(value):
             raise Refusal("a list is changed in place by an operator", "use append")
-        for item in containers.items(b, value):
-            containers.append(b, target, item)
+        containers.extend(b, target, value)
         return target
     if not isinstance(target, Array):
         return binary(b, name, target, value, site)
@@ -167,10 +175,22 @@ def compare(b: Builder, how: ast.cmpop, x: Value, y: Value) -> Value:
             verdict = _contains(b, y, x)
         case ast.Eq() | ast.NotEq() if not _are_numeric(x, y):
             verdict = _equal(b, x, y)
+        case _ if isinstance(x, tuple) and isinstance(y, tuple):
+            verdict = _ordered(b, NAMES[type(how)], x, y)
         case _:
             return binary(b, NAMES[type(how)], x, y)
     negated = isinstance(how, ast.IsNot | ast.NotIn | ast.NotEq)
     return boolean(build.negate(verdict) if negated else verdict)
+
+
+def _ordered(b: Builder, name: str, x: tuple[Value, ...], y: tuple[Value, ...]) -> Expr:
+    """The first items that differ decide."""
+    if not all(isinstance(item, Scalar) for item in x + y):
+        raise Refusal("tuples that hold more than numbers are ordered", "compare their items")
+    verdict: Expr = build.const(build.COMPARISONS[name](len(x), len(y)), BOOL)
+    for p, q in reversed(list(zip(x, y, strict=False))):
+        verdict = b.let(build.select(_equal(b, p, q), verdict, truth(b, binary(b, name, p, q))))
+    return verdict
 
 
 def _are_numeric(x: Value, y: Value) -> bool:
@@ -212,8 +232,9 @@ def _equal(b: Builder, x: Value, y: Value) -> Expr:
 def _contains(b: Builder, owner: Value, item: Value) -> Expr:
     if isinstance(owner, str) and isinstance(item, str):
         return build.const(item in owner, BOOL)
-    if isinstance(owner, Array | GrownList | NumberList | Range) and isinstance(item, Scalar):
-        view = lists.view(b, owner) if isinstance(owner, GrownList) else arrays.as_array(b, owner)
+    numbers = isinstance(owner, GrownList) and owner.kind.sort == "scalar"
+    if (numbers or isinstance(owner, Array | NumberList | Range)) and isinstance(item, Scalar):
+        view = arrays.as_array(b, owner, owner.kind.dtype if isinstance(owner, GrownList) else None)
         hits = arrays.as_array(b, ufuncs.apply(b, "equal", view, item))
         found = arrays.accumulated(b, (), hits.shape, "logical_or", lambda _, k: hits.at(k))
         return b.let(found.at(()))

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tuner.frontend import soundness
 from tuner.frontend.builder import Builder, Lessons, Restart
 from tuner.frontend.calls import Interpreter
 from tuner.frontend.flow import Ended
@@ -52,10 +53,21 @@ def trace(
     function: Callable[..., Any], values: Sequence[object], math: Math, speculate: bool = True
 ) -> Trace:
     """`values` has one entry for each parameter. Without `speculate`, fewer things are assumed."""
-    lessons = Lessons()
-    while True:
-        with contextlib.suppress(Restart), deep_stack():
-            return _attempt(Builder(math, lessons, speculate), function, values)
+
+    def learning(lessons: Lessons) -> Trace:
+        while True:
+            with contextlib.suppress(Restart), deep_stack():
+                return _attempt(Builder(math, lessons, speculate), function, values)
+
+    first = Lessons()
+    try:
+        return learning(first)
+    except Unsupported:
+        # Unrolled, a short loop may fill a list with arrays of any shapes, and change them later.
+        if any(kind.sort != "scalar" for kind in first.grown.values()):
+            with contextlib.suppress(Unsupported):
+                return learning(Lessons(only_scalars_grow=True))
+        raise
 
 
 def _attempt(b: Builder, function: Callable[..., Any], values: Sequence[object]) -> Trace:
@@ -81,6 +93,9 @@ def _attempt(b: Builder, function: Callable[..., Any], values: Sequence[object])
         where = Span(function.__code__.co_filename, inlined.node.lineno)
         raise Unsupported(where, refusal.problem, refusal.hint) from refusal
     program = _program(b, inputs, function.__name__)
+    soundness.require_unchanged_copies(program.body, b.copied)
+    outputs = [k for k, request in enumerate(b.requests) if request.is_irrevocable]
+    soundness.require_no_rerun_after(program.body, outputs)
     program, written, disjoint = _with_aliasing(b, inputs, program)
     reads, requests = tuple(inputs.reads), tuple(b.requests)
     interface = Interface(program.name, reads, tuple(forms), requests, written, disjoint)

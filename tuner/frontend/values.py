@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from tuner.transforms import build
 from tuner.transforms.expr import (
@@ -181,25 +181,60 @@ class Dict:
     born: int = -1
 
 
-@dataclass(slots=True, eq=False)
-class GrownList:
-    """A list of scalars that is appended to at run time. Its state is in rank-0 buffers."""
+DEQUE = "deque"
+"""The last part of the site of a list that stands for a `collections.deque`."""
+
+
+@dataclass(frozen=True, slots=True)
+class ItemKind:
+    """What each item of a growing list is. "numbers" is itself a list, of scalars."""
+
+    sort: Literal["scalar", "array", "numbers", "tuple", "list"]
+    dtype: DType = ""
+    python: bool = False
+    rank: int = 0
+    parts: tuple[ItemKind, ...] = ()
+
+
+@dataclass(slots=True)
+class Column:
+    """One scalar or array of every item. The first array to be stored sets `shape`."""
 
     pointer: Buffer
+    kind: ItemKind
+    shape: Index | None
+
+
+@dataclass(frozen=True, slots=True)
+class Settled:
+    """A growing list's length at some time, after so many changes."""
+
+    length: Expr
+    changes: int
+    clock: int
+
+
+@dataclass(slots=True, eq=False)
+class GrownList:
+    """A list whose length is known only at run time. Its state is in rank-0 buffers."""
+
+    kind: ItemKind
+    columns: list[Column]
     length: Buffer
     capacity: Buffer
-    dtype: DType
-    python: bool
     site: object
+    born: int
     changes: int = 0
-    """How many statements that change it have been emitted."""
+    """How many statements that change its length have been emitted."""
+    settled: Settled | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class NumberList:
-    """A long list of Python numbers of one type, copied into an array for each call. Read-only."""
+    """A read-only list of scalars of one type, such as a long list that the caller passed."""
 
     array: Array
+    python: bool = True
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins"})
+LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "collections", "heapq"})
 """Packages whose functions the compiler knows by name, and whose attributes never change."""
 
 
@@ -67,7 +67,7 @@ def library_name(value: object) -> str | None:
     name = getattr(value, "__name__", None) if callable(value) else None
     if not isinstance(name, str):
         return None
-    for home in (getattr(value, "__module__", None), "numpy", "numpy.random"):
+    for home in (getattr(value, "__module__", None), "numpy", "numpy.random", "heapq"):
         known = isinstance(home, str) and home.split(".")[0] in LIBRARIES
         if known and vars(sys.modules.get(str(home), builtins)).get(name) is value:
             return f"{home}:{name}"

@@ -24,7 +24,8 @@ Form: TypeAlias = tuple[Any, ...]
 ("input", position)             no words: that very input
 ("scalar", dtype, python)       one word, or two if complex
 ("array", dtype, rank)          a pointer, the extents, and the strides in elements
-("grown", dtype, python)        a list, from the words of an array of rank 1
+("grown", item)                 a list, from the words of one array for each leaf of `item`:
+                                ("tuple" | "list", *items) or (sort, dtype, python, rank)
 ("slice" | "tuple" | "list", *forms), ("dict", keys, *forms)
 """
 
@@ -55,6 +56,15 @@ class Request:
     form: Form
     """Of the tuple `(args, kwargs, outputs)`."""
     pure: bool = True
+
+    @property
+    def is_draw(self) -> bool:
+        """Whether its only effect is on NumPy's global generator, whose state can be put back."""
+        return self.function.startswith("numpy.random")
+
+    @property
+    def is_irrevocable(self) -> bool:
+        return not self.pure and not self.is_draw
 
 
 @dataclass(frozen=True, slots=True)

@@ -72,7 +72,9 @@ class Kernel:
             ctypes.string_at(ctypes.addressof(ctypes.c_char.in_dll(self._library, "tuner_about")))
         )
         self._failures = about["failures"]
-        self._saved = interface.written if any(f[2] == "restore" for f in self._failures) else ()
+        restores = any(remedy == "restore" for _, _, remedy in self._failures)
+        self._saved = interface.written if restores else ()
+        self._saves_draws = restores and any(request.is_draw for request in interface.requests)
         self._results = [Decoder(form) for form in interface.results]
         self._requests = [
             (resolve(r.function), Decoder(r.form, borrowed=True)) for r in interface.requests
@@ -98,6 +100,7 @@ class Kernel:
     def __call__(self, inputs: Sequence[Any]) -> Any:
         """The inputs must have the types that the interface expects."""
         saved = [inputs[position].copy("K") for position in self._saved] if self._saved else ()
+        generator = np.random.get_state(legacy=False) if self._saves_draws else None
         status, words, *owners = self._call(self._address, tuple(inputs), self._on_request)
         if status >= 0:
             decoder = self._results[status]
@@ -110,6 +113,8 @@ class Kernel:
         if remedy == "restore":
             for position, before in zip(self._saved, saved, strict=True):
                 inputs[position][...] = before
+            if generator:
+                np.random.set_state(generator)
         raise Failed(exception, message, untouched=remedy != "raise")
 
     def accepts(self, inputs: Sequence[Any]) -> bool:

@@ -44,8 +44,7 @@ class Decoder:
         if kind == "array":
             return self._array(np.dtype(details[0]), details[1])
         if kind == "grown":
-            array = self._array(np.dtype(details[0]), 1)
-            return lambda *given: array(*given).tolist() if details[1] else list(array(*given))
+            return self._items(*details[0])
         keys = details.pop(0) if kind == "dict" else ()
         parts = [self._maker(part) for part in details]
         collect: Any = {
@@ -57,6 +56,23 @@ class Decoder:
         return lambda words, inputs, owners: collect(
             [part(words, inputs, owners) for part in parts]
         )
+
+    def _items(self, sort: str, *details: Any) -> Maker:
+        if sort in ("tuple", "list"):
+            parts, each = (
+                [self._items(*part) for part in details],
+                list if sort == "list" else tuple,
+            )
+            return lambda *given: list(
+                map(each, zip(*(part(*given) for part in parts), strict=True))
+            )
+        dtype, python, rank = details
+        column = self._array(np.dtype(dtype), 1 + rank)
+        if python:
+            return lambda *given: column(*given).tolist()
+        if sort == "numbers":
+            return lambda *given: list(map(list, column(*given)))
+        return lambda *given: list(column(*given))
 
     def _scalar(self, dtype: np.dtype[Any], python: bool) -> Maker:
         convert: Any = type(dtype.type(0).item()) if python else dtype.type

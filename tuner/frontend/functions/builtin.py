@@ -1,4 +1,4 @@
-"""Python's built-in functions, and the methods of lists and dicts."""
+"""Python's built-in functions, and the methods of dicts."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tuner.frontend import arrays, containers, indexing, lists, operators, scalars, ufuncs
+from tuner.frontend import arrays, containers, indexing, operators, scalars, ufuncs
 from tuner.frontend.builder import Builder
 from tuner.frontend.functions import arguments
 from tuner.frontend.functions.table import members, row
@@ -88,13 +88,7 @@ def _tuple(b: Builder, iterable: Value = (), /) -> Value:
 
 @row(list)
 def _list(b: Builder, iterable: Value = (), /) -> Value:
-    source = containers.stream(b, iterable)
-    if source.static or build.integer_of(source.length) is not None:
-        return lists.new_list(b, containers.items(b, source), (b.path, "list"))
-    result = lists.new_list(b, [], (b.path, "list"))
-    with b.loop(source.length) as position:
-        containers.append(b, result, source.item(position))
-    return result
+    return containers.collected(b, iterable, "list")
 
 
 @row(dict)
@@ -111,7 +105,11 @@ def _isinstance(b: Builder, value: Value, kinds: Value, /) -> Scalar:
         stand_ins[Scalar] = sample.item() if value.python else sample
     classes = kinds if isinstance(kinds, tuple) else (kinds,)
     known = type(value) in stand_ins or value is None or isinstance(value, tuple | str)
-    if not known or not all(isinstance(kind, type) for kind in classes):
+    if (
+        not known
+        or containers.is_deque(value)
+        or not all(isinstance(kind, type) for kind in classes)
+    ):
         raise Refusal(f"isinstance() of {describe(value)} with this class is not supported")
     return number(isinstance(stand_ins.get(type(value), value), classes))
 
@@ -214,29 +212,6 @@ def _all(iterable: Value, /) -> Value:
 
 
 # Methods
-
-
-@members((List, GrownList), "append")
-def _append(b: Builder, owner: List | GrownList, item: Value, /) -> None:
-    containers.append(b, owner, item)
-
-
-@members((List, GrownList), "extend")
-def _extend(b: Builder, owner: List | GrownList, iterable: Value, /) -> None:
-    for item in containers.items(b, iterable):
-        containers.append(b, owner, item)
-
-
-@members((List, GrownList), "pop")
-def _pop(b: Builder, owner: List | GrownList, /) -> Value:
-    if isinstance(owner, GrownList):
-        return lists.pop(b, owner)
-    if owner.born >= 0 and owner.items and not b.certain_since(owner.born):
-        raise lists.make_growable(b, owner, owner.items[0])
-    containers.require_changeable(b, owner)
-    if not owner.items:
-        raise Raises(IndexError, "pop from empty list")
-    return owner.items.pop()
 
 
 @members((Dict,), "keys")

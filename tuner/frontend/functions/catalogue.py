@@ -15,6 +15,7 @@ from tuner.frontend.functions import (
     maths,
     padding,
     products,
+    queues,
     reductions,
     searching,
     shapes,
@@ -24,8 +25,9 @@ from tuner.frontend.functions import (
 from tuner.frontend.functions.table import MEMBERS, ROWS, Row, member
 
 MODULES = (
-    *(builtin, maths, dtypes, creation, grids, elementwise, formulas, shapes, joining, padding),
-    *(triangles, reductions, statistics, searching, calculus, products, einsum, linalg, library),
+    *(builtin, queues, maths, dtypes, creation, grids, elementwise, formulas, shapes, joining),
+    *(padding, triangles, reductions, statistics, searching, calculus, products, einsum, linalg),
+    library,
 )
 
 __all__ = ["MEMBERS", "MODULES", "ROWS", "Row", "member"]

@@ -13,20 +13,46 @@ from tuner.frontend.builder import Builder
 from tuner.frontend.functions import arguments
 from tuner.frontend.functions.elementwise import common_dtype
 from tuner.frontend.functions.grids import spaced
-from tuner.frontend.functions.shapes import at_least, expand_dims, flat
+from tuner.frontend.functions.shapes import at_least, expand_dims, flat, reshaped
 from tuner.frontend.functions.subset import axes_of, refuse
 from tuner.frontend.functions.table import members, row
-from tuner.frontend.values import Array, List, Raises, Refusal, Scalar, Slice, Value, integer
+from tuner.frontend.values import (
+    Array,
+    GrownList,
+    List,
+    Raises,
+    Refusal,
+    Scalar,
+    Slice,
+    Value,
+    integer,
+)
 from tuner.transforms import build
 from tuner.transforms.expr import ZERO, Expr, is_complex
 
 _FIRST = integer(0)
 
 
+def _block(b: Builder, pieces: Value) -> Array | None:
+    """Pieces whose number is known only at run time, along a new first axis."""
+    return arrays.as_array(b, pieces) if isinstance(pieces, GrownList) else None
+
+
 @row(np.concatenate)
 def concatenate(
     b: Builder, pieces: Value, /, axis: Value = _FIRST, out: Value = None, *, dtype: Value = None
 ) -> Value:
+    if (block := _block(b, pieces)) and block.rank > 1 and axis is not None:
+        at = arguments.axis(b, axis, block.rank - 1) + 1
+        order = (*range(1, at), 0, *range(at, block.rank))
+        shape = [
+            *block.shape[1:at],
+            build.mul(block.shape[0], block.shape[at]),
+            *block.shape[at + 1 :],
+        ]
+        return concatenate(
+            b, (reshaped(b, block.along(order), tuple(shape)),), axis, out, dtype=dtype
+        )
     given = [arrays.as_operand(b, piece) for piece in containers.items(b, pieces)]
     if axis is None and any(isinstance(piece, Scalar) for piece in given):
         raise Refusal("np.concatenate of scalars is not supported", "use np.append or np.hstack")
@@ -53,11 +79,21 @@ def concatenate(
 def _stack(
     b: Builder, pieces: Value, /, axis: Value = _FIRST, out: Value = None, *, dtype: Value = None
 ) -> Value:
+    if block := _block(b, pieces):
+        b.check(build.less(0, block.shape[0]), ValueError, "need at least one array to stack")
+        at = arguments.axis(b, axis, block.rank)
+        moved = block.along((*range(1, at + 1), 0, *range(at + 1, block.rank)))
+        packed = arrays.copy(b, moved, order=tuple(range(block.rank)))
+        return concatenate(b, (packed,), _FIRST, out, dtype=dtype)
     parts = [arrays.as_array(b, piece) for piece in containers.items(b, pieces)]
     return concatenate(b, tuple(expand_dims(b, p, axis) for p in parts), axis, out, dtype=dtype)
 
 
 def _stacked(rank: int, axis: int, b: Builder, tup: Value, *, dtype: Value = None) -> Value:
+    if isinstance(tup, GrownList) and tup.kind.sort == "array" and rank < 3:
+        if tup.kind.rank < rank:
+            return _stack(b, tup, dtype=dtype)
+        return concatenate(b, tup, integer(axis if tup.kind.rank > 1 else 0), dtype=dtype)
     parts = tuple(at_least(rank, b, piece) for piece in containers.items(b, tup))
     along = axis if parts and parts[0].rank > 1 else 0
     return concatenate(b, parts, integer(along), dtype=dtype)
@@ -75,6 +111,8 @@ def _column(b: Builder, piece: Value) -> Array:
 
 @row(np.column_stack)
 def _column_stack(b: Builder, tup: Value) -> Value:
+    if isinstance(tup, GrownList) and tup.kind.sort == "array":
+        return (_stack if tup.kind.rank == 1 else concatenate)(b, tup, integer(1))
     return concatenate(b, tuple(_column(b, p) for p in containers.items(b, tup)), integer(1))
 
 
