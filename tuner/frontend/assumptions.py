@@ -21,7 +21,7 @@ _SPECIAL: dict[str, Any] = {
     "first_max": max,
     "wrap": np.remainder,
 }
-_LARGEST_GUARD = 40
+_LARGEST_GUARD = 64
 """Nodes. A longer computation stays where it is."""
 _MODEST = 1 << 59
 _MOST_UNWRAPPED = 8

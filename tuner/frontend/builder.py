@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from tuner.frontend.assumptions import Assumptions, stays_in_range
-from tuner.frontend.values import ItemKind, Raises, Refusal
+from tuner.frontend.values import Index, ItemKind, Raises, Refusal
 from tuner.runtime.interface import Request
 from tuner.transforms import build
 from tuner.transforms.bounds import Facts
@@ -45,6 +45,10 @@ class Lessons:
     """Input arrays that are written, so that their range of values cannot be checked on entry."""
     grown: dict[object, ItemKind] = field(default_factory=dict)
     """The items of lists that are appended to at run time, by the site that makes them."""
+    recursive: set[object] = field(default_factory=set)
+    """Functions that call themselves. Their branches are decided on entry, so inlining ends."""
+    shapes: dict[object, list[Index | None]] = field(default_factory=dict)
+    """Of the arrays in a growing list's items, for when it is read before it is first filled."""
     only_scalars_grow: bool = False
     """Whether loops that put anything else into a list must be unrolled."""
     sentinels: bool = False
@@ -70,6 +74,8 @@ class Builder:
         """The clock at the start of each construct around this point that may skip it."""
         self.jumps: dict[str, int] = {}
         """The same for each open block that something before this point may have left."""
+        self.inlining: list[object] = []
+        """The functions whose calls lead here."""
         self.loop_depth = 0
         self.path: tuple[object, ...] = ()
         """The calls and unrolled iterations that lead here."""

@@ -11,7 +11,7 @@ from types import FunctionType, ModuleType
 import numpy as np
 
 from tuner.frontend import operators, source
-from tuner.frontend.builder import Builder
+from tuner.frontend.builder import Builder, Restart
 from tuner.frontend.functions import catalogue
 from tuner.frontend.inputs import Getter, Inputs, literal
 from tuner.frontend.statements import Frame
@@ -28,12 +28,13 @@ from tuner.frontend.values import (
 from tuner.runtime.identity import library_name
 
 DEEPEST_INLINING = 24
+_MOST_RECURSIONS = 64
 
 
 class Interpreter:
     def __init__(self, b: Builder, inputs: Inputs) -> None:
         self._b, self._inputs = b, inputs
-        self._depth = 0
+        self._recursions = 0
 
     def attribute(self, owner: Value, name: str) -> Value:
         if isinstance(owner, Foreign):
@@ -82,14 +83,19 @@ class Interpreter:
         return row.implementation(self._b, *args, **kwargs)
 
     def _inline(self, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        if self._depth == DEEPEST_INLINING:
+        b, node = self._b, function.node
+        if node in b.inlining and function.path and node not in b.lessons.recursive:
+            b.lessons.recursive.add(node)
+            raise Restart
+        self._recursions += node in b.inlining
+        if len(b.inlining) == DEEPEST_INLINING or self._recursions > _MOST_RECURSIONS:
             raise Refusal("calls nest too deeply, or a function calls itself", "write it as a loop")
         arguments = self._bind(function, args, kwargs)
-        self._depth += 1
+        b.inlining.append(node)
         try:
             return Frame(self._b, self, function, arguments).run()
         finally:
-            self._depth -= 1
+            b.inlining.pop()
 
     def _bind(
         self, function: Function, args: list[Value], kwargs: dict[str, Value]

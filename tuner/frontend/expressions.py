@@ -32,9 +32,9 @@ from tuner.frontend.values import (
 )
 from tuner.transforms import build
 from tuner.transforms.errors import Span, Unsupported
-from tuner.transforms.expr import BOOL, Const, Expr, Op, Var
+from tuner.transforms.expr import BOOL, INDEX, Const, Expr, Op, Var
 from tuner.transforms.ir import Let, Stmt
-from tuner.transforms.walk import loads
+from tuner.transforms.walk import loads, variables
 
 _CHOICE = ".choice"
 _CONSTRUCTS = {
@@ -351,6 +351,10 @@ def _is_harmless(stmt: Stmt) -> bool:
     return isinstance(stmt, Let) and not any(load.index for load in loads(stmt.value))
 
 
+def _is_on_integers(b: Builder, condition: Expr) -> bool:
+    return all(var.dtype == INDEX for var in variables(b.assumed.on_entry(condition) or condition))
+
+
 def either_way(
     flow: Flow,
     holds: Expr,
@@ -359,6 +363,10 @@ def either_way(
     changes: Changes,
 ) -> None:
     """A branch. If it cannot be compiled as one but is decided on entry, the side taken."""
+    b = flow.b
+    if b.inlining and b.inlining[-1] in b.lessons.recursive and _is_on_integers(b, holds):
+        taken = b.assumed.decide(holds)
+        holds = holds if taken is None else build.const(taken, BOOL)
     try:
         with flow.undone_on_error():
             flow.branch(holds, then, otherwise, changes)

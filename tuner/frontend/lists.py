@@ -11,6 +11,7 @@ from tuner.frontend.values import (
     Array,
     Column,
     GrownList,
+    Index,
     ItemKind,
     List,
     NumberList,
@@ -20,7 +21,8 @@ from tuner.frontend.values import (
     Value,
 )
 from tuner.transforms import build
-from tuner.transforms.expr import ONE, POINTER, ZERO, Address, Const, Expr, Load
+from tuner.transforms.expr import POINTER, ZERO, Const, Expr, Load
+from tuner.transforms.walk import variables
 
 _SPARE = 8
 """Items of room beyond twice the length, so that short lists seldom move."""
@@ -36,11 +38,17 @@ def new_list(b: Builder, items: list[Value], site: object) -> List | GrownList:
 
 
 def _empty(b: Builder, kind: ItemKind, site: object) -> GrownList:
+    def is_known(shape: Index | None) -> bool:
+        return shape is not None and variables(*shape) <= b.assumed.examples.keys()
+
+    hints = iter(b.lessons.shapes.get(site, ()))
     stored = [
-        Column(b.cell("items", Const(0, POINTER)), leaf, None if leaf.rank else ())
+        Column(b.cell("items", Const(0, POINTER)), leaf, hint if is_known(hint) else None)
         for leaf in columns.leaves(kind)
+        for hint in [next(hints, None) if leaf.rank else ()]
     ]
-    return GrownList(kind, stored, b.cell("length", ZERO), b.cell("capacity", ZERO), site, b.tick())
+    length, capacity, before = (b.cell(name, ZERO) for name in ("length", "capacity", "before"))
+    return GrownList(kind, stored, length, capacity, before, site, b.tick())
 
 
 def filled(b: Builder, item: Scalar, count: Expr, site: object) -> GrownList:
@@ -67,6 +75,11 @@ def make_growable(b: Builder, target: List, item: Value) -> Restart:
     for earlier in target.items:
         kind = columns.joined(kind, columns.kind_of(earlier))
     b.lessons.grown[target.site] = kind
+    parts = (part for part in _flattened(b, item) if isinstance(part, Array))
+    b.lessons.shapes[target.site] = [
+        part.shape if variables(*part.shape) <= b.assumed.examples.keys() else None
+        for part in parts
+    ]
     return Restart()
 
 
@@ -122,13 +135,37 @@ def _put(b: Builder, grown: GrownList, count: Expr, at: Expr, values: list[Scala
             b.copied[place.buffer.name] = value.buffer.name
 
 
-def _move(b: Builder, grown: GrownList, count: Expr, capacity: Expr) -> None:
+def _move(b: Builder, grown: GrownList, count: Expr, capacity: Expr, before: Expr = ZERO) -> None:
+    """To new storage, with room for `capacity` items from the first on, and `before` ahead."""
     for column in grown.columns:
         old = columns.view(b, column, count)
-        larger = b.alloc("items", old.dtype, (capacity, *old.shape[1:]))
-        arrays.assign(b, indexing.window(Array.whole(larger), 0, ZERO, count), old)
-        b.store(Load(column.pointer), Address(larger, old.origin))
+        larger = b.alloc("items", old.dtype, (build.add(before, capacity), *old.shape[1:]))
+        new = indexing.window(Array.whole(larger), 0, before, count)
+        arrays.assign(b, new, old)
+        b.store(Load(column.pointer), new.address)
     b.store(Load(grown.capacity), capacity)
+    b.store(Load(grown.before), before)
+
+
+def _shift(b: Builder, grown: GrownList, count: Expr, step: int) -> None:
+    """Moves the start of the list within its storage."""
+    for column in grown.columns:
+        moved = indexing.window(columns.view(b, column, count), 0, Const(step), ZERO)
+        b.store(Load(column.pointer), moved.address)
+    for cell, change in ((grown.capacity, -step), (grown.before, step)):
+        b.store(Load(cell), build.add(b.let(Load(cell)), change))
+
+
+def prepend(b: Builder, grown: GrownList, item: Value) -> None:
+    values = _contents(b, grown, item)
+    grown.changes += 1
+    count = columns.length(b, grown)
+    with b.when(build.equal(b.let(Load(grown.before)), 0)):
+        room = build.add(count, _SPARE)
+        _move(b, grown, count, build.add(count, room), room)
+    _shift(b, grown, count, -1)
+    _put(b, grown, build.add(count, 1), ZERO, values)
+    b.store(Load(grown.length), build.add(count, 1))
 
 
 def append(b: Builder, grown: GrownList, item: Value) -> None:
@@ -170,9 +207,6 @@ def pop(b: Builder, grown: GrownList, first: bool = False) -> Value:
     b.check(build.less(0, count), IndexError, "pop from an empty list")
     taken = item(b, grown, ZERO if first else build.sub(count, 1))
     if first:
-        for column in grown.columns:
-            rest = indexing.window(columns.view(b, column, count), 0, ONE, ZERO)
-            b.store(Load(column.pointer), rest.address)
-        b.store(Load(grown.capacity), build.sub(b.let(Load(grown.capacity)), 1))
+        _shift(b, grown, count, 1)
     b.store(Load(grown.length), build.sub(count, 1))
     return taken

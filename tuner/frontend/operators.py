@@ -175,10 +175,11 @@ def compare(b: Builder, how: ast.cmpop, x: Value, y: Value) -> Value:
             verdict = _contains(b, y, x)
         case ast.Eq() | ast.NotEq() if not _are_numeric(x, y):
             verdict = _equal(b, x, y)
-        case _ if isinstance(x, tuple) and isinstance(y, tuple):
-            verdict = _ordered(b, NAMES[type(how)], x, y)
         case _:
-            return binary(b, NAMES[type(how)], x, y)
+            x, y = present(b, x), present(b, y)
+            if not (isinstance(x, tuple) and isinstance(y, tuple)):
+                return binary(b, NAMES[type(how)], x, y)
+            verdict = _ordered(b, NAMES[type(how)], x, y)
     negated = isinstance(how, ast.IsNot | ast.NotIn | ast.NotEq)
     return boolean(build.negate(verdict) if negated else verdict)
 

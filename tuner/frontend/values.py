@@ -222,6 +222,8 @@ class GrownList:
     columns: list[Column]
     length: Buffer
     capacity: Buffer
+    before: Buffer
+    """How many items fit ahead of the first."""
     site: object
     born: int
     changes: int = 0

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "collections", "heapq"})
+LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "collections", "heapq", "itertools"})
 """Packages whose functions the compiler knows by name, and whose attributes never change."""
 
 

@@ -1,5 +1,6 @@
 import collections
 import heapq
+import itertools
 
 import numpy as np
 import pytest
@@ -121,6 +122,66 @@ def test_breadth_first_search():
         return distance
 
     sizes(hops, lambda n: (normal(n, n) > 1.2, 1))
+
+
+def test_both_ends_of_a_deque():
+    def shuffle(x):
+        ends = collections.deque()
+        for value in x:
+            if value > 0.3:
+                ends.appendleft(value)
+            elif value > -0.8 or not ends:
+                ends.append(value)
+            else:
+                ends.popleft()
+        return list(ends)
+
+    sizes(shuffle, lambda n: (normal(5 * n),))
+
+
+def test_sorting_is_stable_and_takes_keys():
+    def ranked(x):
+        pairs = [(x[i], i) for i in range(len(x))]
+        extremes = min(pairs), max(pairs, key=lambda p: p[0]), min(range(9), key=lambda i: x[i])
+        falling = sorted(pairs, key=lambda p: p[0], reverse=True)
+        pairs.sort(key=lambda p: (abs(p[0]), -p[1]))
+        return extremes, falling, pairs, sorted(x), sorted((x[2], x[0], x[1]))
+
+    sizes(ranked, lambda n: (np.round(2 * normal(n)) + 0.5,))
+
+
+def test_a_list_of_arrays_is_read_before_the_line_that_fills_it():
+    def spaced(points):
+        kept = []
+        for point in points:
+            if not kept or np.abs(point - kept[-1]).sum() > 2:
+                kept.append(point)
+        return np.array(kept)
+
+    sizes(spaced, lambda n: (normal(n + 40, 2),))
+
+
+def test_recursion_that_the_sizes_end():
+    def pairwise(a):
+        if len(a) <= 2:
+            return a.sum()
+        return pairwise(a[::2] + a[1::2]) * 0.5
+
+    compiled = agree(pairwise, lambda: (normal(4096),))
+    agree(pairwise, lambda: (normal(16),), compiled=compiled)
+
+
+def test_products_of_iterables_and_operations_on_sets():
+    def corners(a, b):
+        total = 0
+        for i, j, k in itertools.product(range(2), repeat=3):
+            total += (-1) ** (i + j + k) * a[i + 2 * j] * (k + 1)
+        for x, y in itertools.product(a, b):
+            total += x * y
+        signs = [x * s for x, s in itertools.product((a[0], a[1]), (1, -1))]
+        return total, signs, np.union1d(a, b), np.setdiff1d(a, b), np.intersect1d(a, b)
+
+    sizes(corners, lambda n: (np.arange(n + 40) * 7 % 31, np.arange(n + 40) % 11 * 2))
 
 
 def test_a_heap_keeps_the_order_that_heapq_does():

@@ -1,15 +1,16 @@
-"""Python's built-in functions, and the methods of dicts."""
+"""Python's built-in functions, `itertools.product`, and the methods of dicts."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import itertools
 
 import numpy as np
 
 from tuner.frontend import arrays, containers, indexing, operators, scalars, ufuncs
 from tuner.frontend.builder import Builder
 from tuner.frontend.functions import arguments
+from tuner.frontend.functions.subset import intrinsic
 from tuner.frontend.functions.table import members, row
 from tuner.frontend.values import (
     Array,
@@ -28,7 +29,7 @@ from tuner.frontend.values import (
     number,
 )
 from tuner.transforms import build
-from tuner.transforms.expr import BOOL, ONE, ZERO, Expr, Load, Op, is_complex
+from tuner.transforms.expr import BOOL, ONE, ZERO, Const, Expr, Load, Op, is_complex
 
 
 @row(range)
@@ -79,6 +80,26 @@ def _reversed(b: Builder, sequence: Value, /) -> Stream:
     last = build.sub(containers.length(b, sequence), 1)
     inner = containers.stream(b, sequence)
     return Stream(inner.length, lambda k: inner.item(build.sub(last, k)), inner.static, inner.lists)
+
+
+@row(itertools.product)
+def _product(b: Builder, *iterables: Value, repeat: Value = None) -> Stream:
+    """Like the original, it takes all the items before it gives the first."""
+    kept = (
+        x if isinstance(x, Range) else containers.collected(b, x, k)
+        for k, x in enumerate(iterables)
+    )
+    inner = [containers.stream(b, iterable) for iterable in kept]
+    inner *= 1 if repeat is None else arguments.constant(b, repeat, "`repeat`")
+    shape = tuple(b.maximum(source.length, ZERO) for source in inner)
+    static = any(source.static for source in inner)
+    if static:
+        shape = tuple(Const(b.constant(extent, "the length of a sequence")) for extent in shape)
+
+    def item(k: Expr) -> Value:
+        return tuple(s.item(at) for s, at in zip(inner, arrays.unravel(k, shape), strict=True))
+
+    return Stream(build.product(shape), item, static)
 
 
 @row(tuple)
@@ -173,25 +194,52 @@ def _pick(b: Builder, name: str, x: Value, y: Value) -> Scalar:
     return Scalar(b.let(build.op(name, args)), python)
 
 
-def _extreme(name: str) -> Callable[..., Value]:
-    def implementation(b: Builder, first: Value, /, *others: Value) -> Value:
-        source = containers.stream(b, (first, *others) if others else first)
-        b.check(build.less(0, source.length), ValueError, "the iterable argument is empty")
-        if source.static:
-            return functools.reduce(functools.partial(_pick, b, name), containers.items(b, source))
-        start = scalars.as_scalar(b, source.item(ZERO))
-        best = Load(b.cell("best", start.expr))
-        with b.loop(source.length, ONE) as position:
-            b.store(
-                best, _pick(b, name, Scalar(b.let(best), start.python), source.item(position)).expr
-            )
-        return Scalar(b.let(best), start.python)
-
-    return implementation
+@intrinsic
+def _extreme(b: Builder, name: str, values: Value) -> Value:
+    source = containers.stream(b, values)
+    b.check(build.less(0, source.length), ValueError, "the iterable argument is empty")
+    if source.static:
+        return functools.reduce(functools.partial(_pick, b, name), containers.items(b, source))
+    start = scalars.as_scalar(b, source.item(ZERO))
+    best = Load(b.cell("best", start.expr))
+    with b.loop(source.length, ONE) as position:
+        so_far = Scalar(b.let(best), start.python)
+        b.store(best, _pick(b, name, so_far, source.item(position)).expr)
+    return Scalar(b.let(best), start.python)
 
 
-row(min)(_extreme("first_min"))
-row(max)(_extreme("first_max"))
+@intrinsic
+def _holds_tuples(b: Builder, values: Value) -> Scalar:
+    if isinstance(values, GrownList):
+        return number(values.kind.sort == "tuple")
+    items = values.items if isinstance(values, List) else values
+    return number(isinstance(items, tuple | list) and any(isinstance(x, tuple) for x in items))
+
+
+def _best(name: str, values: Value, key: Value) -> Value:
+    if key is None and not _holds_tuples(values):
+        return _extreme(name, values)
+    best = score = None
+    for item in values:
+        mine = item if key is None else key(item)
+        if score is None or (mine < score if name == "first_min" else mine > score):
+            best, score = item, mine
+    if score is None:
+        raise ValueError("the iterable argument is empty")
+    return _present(best)
+
+
+_present = intrinsic(operators.present)
+
+
+@row(min, in_subset=True)
+def _min(first: Value, /, *others: Value, key: Value = None) -> Value:
+    return _best("first_min", (first, *others) if others else first, key)
+
+
+@row(max, in_subset=True)
+def _max(first: Value, /, *others: Value, key: Value = None) -> Value:
+    return _best("first_max", (first, *others) if others else first, key)
 
 
 @row(sum, in_subset=True)

@@ -246,3 +246,20 @@ def _ravel_multi_index(multi_index: Value, dims: Value) -> Value:
             raise ValueError("invalid entry in coordinates array")
         position = position * int(extent) + along.astype(int)
     return position
+
+
+@row(np.union1d, in_subset=True)
+def _union1d(ar1: Value, ar2: Value) -> Value:
+    return np.unique(np.concatenate((np.ravel(ar1), np.ravel(ar2))))
+
+
+@row(np.setdiff1d, in_subset=True)
+def _setdiff1d(ar1: Value, ar2: Value) -> Value:
+    distinct = np.unique(ar1)
+    return distinct[~np.isin(distinct, ar2)]
+
+
+@row(np.intersect1d, in_subset=True)
+def _intersect1d(ar1: Value, ar2: Value) -> Value:
+    both = np.sort(np.concatenate((np.unique(ar1), np.unique(ar2))))
+    return both[:-1][both[1:] == both[:-1]]
