@@ -101,6 +101,14 @@ def test_an_errstate_that_raises_is_honoured():
     assert decorated.source is not None
 
 
+def test_an_object_of_an_extension_type_is_refused_plainly():
+    def draw(rng):
+        return rng.random(3)
+
+    with pytest.raises(tuner.Unsupported, match="of type Generator is not written in Python"):
+        tuner.compile(draw, np.random.default_rng(0), strict=True)
+
+
 def test_an_array_subclass_runs_as_written():
     masked = np.ma.array([1.0, 2.0], mask=[False, True])
     assert decorated(masked).mask.tolist() == [False, True]

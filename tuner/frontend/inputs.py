@@ -6,7 +6,7 @@ import builtins
 import inspect
 import itertools
 from collections.abc import Callable, Iterator
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from tuner.frontend.values import (
     Scalar,
     Slice,
     Value,
+    describe,
     number,
 )
 from tuner.runtime.guards import as_numbers
@@ -198,8 +199,9 @@ class Inputs:
             return Getter(self.read(getter.read, "attribute", "fget", found.fget, name), owner)
         plain = (FunctionType, MemberDescriptorType, staticmethod, classmethod, Wrapper)
         computed = hasattr(type(found), "__get__") and not isinstance(found, plain)
-        if computed and not isinstance(thing, ModuleType | tuple) and name not in vars(thing):
-            raise Refusal(f"the attribute `{name}` is computed by a descriptor")
+        stored = name in getattr(thing, "__dict__", ()) or isinstance(thing, tuple)
+        if computed and not stored:
+            raise Refusal(f"`.{name}` of {describe(owner)} is not written in Python")
         return self.read(owner.read, "attribute", name, getattr(thing, name), name)
 
     def special_method(self, owner: Foreign, name: str) -> Value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 
 from tuner.runtime.bridge import bridge
 from tuner.runtime.identity import resolve
-from tuner.runtime.interface import Interface, Read
+from tuner.runtime.interface import Interface, Read, Request
 from tuner.runtime.results import Decoder
 
 _REJECTED, _NO_MEMORY, _FIRST_CHECK = -1, -2, -4
@@ -64,6 +65,37 @@ def _input_entry(read: Read, written: bool) -> tuple[int, int, int]:
     return ord("a" if read.expect[0] == "array" else dtype.kind), dtype.itemsize, written
 
 
+class _Routine:
+    """Answers one request. In a loop its words often repeat, and are then decoded only once."""
+
+    def __init__(self, request: Request) -> None:
+        self._function = resolve(request.function)
+        self.decoder = Decoder(request.form, borrowed=True)
+        self._latest: tuple[bytes, Any] = b"", None
+
+    def answer(self, words: bytes) -> None:
+        latest = self._latest
+        if words != latest[0]:
+            latest = self._latest = words, self.decoder.make(self.decoder.unpack(words, 8), (), ())
+        args, kwargs, outputs = latest[1]
+        answer = self._function(*args, **kwargs)
+        if len(outputs) == 1:
+            self._deliver(outputs[0], answer)
+        elif outputs:
+            for output, value in zip(outputs, answer, strict=False):
+                self._deliver(output, value)
+
+    def _deliver(self, output: np.ndarray[Any, Any] | None, value: Any) -> None:
+        if output is None:
+            return
+        if type(value) is np.ndarray:
+            foreseen = value.shape == output.shape and value.dtype == output.dtype
+        else:
+            foreseen = not output.ndim
+        assert foreseen, f"{self._function.__name__} gave another shape or dtype"
+        output[...] = value
+
+
 class Kernel:
     def __init__(self, library: Path, interface: Interface) -> None:
         self._call = bridge().run
@@ -76,9 +108,7 @@ class Kernel:
         self._saved = interface.written if restores else ()
         self._saves_draws = restores and any(request.is_draw for request in interface.requests)
         self._results = [Decoder(form) for form in interface.results]
-        self._requests = [
-            (resolve(r.function), Decoder(r.form, borrowed=True)) for r in interface.requests
-        ]
+        self._requests = list(map(_Routine, interface.requests))
         self._timings = (ctypes.c_double * about["regions"])()
         inputs = interface.inputs
         entries = (_input_entry(read, k in interface.written) for k, read in enumerate(inputs))
@@ -90,7 +120,7 @@ class Kernel:
             pairs=len(interface.disjoint),
             input=_integers([field for entry in entries for field in entry]),
             pair=_integers([position for pair in interface.disjoint for position in pair]),
-            request_words=_integers([1 + decoder.words for _, decoder in self._requests]),
+            request_words=_integers([1 + routine.decoder.words for routine in self._requests]),
             timings=self._timings,
             **{name: about[name] for name in ("scratch", "results", "pointers", "regions", "blas")},
         )
@@ -126,14 +156,7 @@ class Kernel:
         return list(self._timings)
 
     def _answer(self, words: bytes) -> None:
-        function, decoder = self._requests[int(np.frombuffer(words, np.int64, 1)[0])]
-        args, kwargs, outputs = decoder.make(decoder.unpack(words, 8), (), ())
-        answer = function(*args, **kwargs)
-        for output, value in zip(outputs, answer if len(outputs) > 1 else [answer], strict=False):
-            if output is None:
-                continue
-            assert np.shape(value) == output.shape, f"{function.__name__} gave another shape"
-            np.copyto(output, value, casting="no" if isinstance(value, np.ndarray) else "same_kind")
+        self._requests[int.from_bytes(words[:8], sys.byteorder)].answer(words)
 
 
 def junk_scratch() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -14,95 +15,100 @@ from tuner.runtime.interface import Form
 
 Words: TypeAlias = Sequence[Any]
 Maker: TypeAlias = Callable[[Words, Sequence[Any], Sequence[Any]], Any]
-"""Takes the words, the inputs, and the arrays that own the results' memory."""
+
+
+_LOWEST = 4096
+_ALL_MEMORY: Any = memoryview((ctypes.c_char * (1 << 62)).from_address(_LOWEST))
+"""A buffer that any address is in: the quickest way to an array over borrowed memory."""
 
 
 class Decoder:
-    """With `borrowed`, arrays are views of memory that lasts only as long as a host request."""
+    """`make` takes the unpacked words, the inputs, and the arrays that own the results' memory.
+
+    It is one generated expression, since it runs on every call. Values enter that only by number.
+    With `borrowed`, arrays are views of memory that lasts only as long as a host request.
+    """
 
     def __init__(self, form: Form, borrowed: bool = False) -> None:
         self._codes, self._borrowed = "", borrowed
-        self._address = bridge().address
-        self.make = self._maker(form)
+        self._scope: dict[str, Any] = {}
+        self.make: Maker = eval(f"lambda w, inputs, owners: {self._text(form)}", self._scope)
         self.words = len(self._codes)
         self.unpack = struct.Struct(f"={self._codes}").unpack_from
 
-    def _take(self, codes: str) -> int:
-        self._codes += codes
-        return len(self._codes) - len(codes)
+    def _take(self, codes: str) -> list[str]:
+        first, self._codes = len(self._codes), self._codes + codes
+        return [f"w[{k}]" for k in range(first, len(self._codes))]
 
-    def _maker(self, form: Form) -> Maker:
+    def _named(self, value: object) -> str:
+        name = f"c{len(self._scope)}"
+        self._scope[name] = value
+        return name
+
+    def _text(self, form: Form) -> str:
         kind, *details = form
         if kind in ("constant", "named"):
-            value = details[0] if kind == "constant" else resolve(details[0])
-            return lambda *_: value
+            return self._named(details[0] if kind == "constant" else resolve(details[0]))
         if kind == "input":
-            position = details[0]
-            return lambda _words, inputs, _owners: inputs[position]
+            return f"inputs[{details[0]:d}]"
         if kind == "scalar":
             return self._scalar(np.dtype(details[0]), details[1])
         if kind == "array":
             return self._array(np.dtype(details[0]), details[1])
         if kind == "grown":
             return self._items(*details[0])
-        keys = details.pop(0) if kind == "dict" else ()
-        parts = [self._maker(part) for part in details]
-        collect: Any = {
-            "tuple": tuple,
-            "list": list,
-            "slice": lambda values: slice(*values),
-            "dict": lambda values: dict(zip(keys, values, strict=True)),
-        }[kind]
-        return lambda words, inputs, owners: collect(
-            [part(words, inputs, owners) for part in parts]
-        )
+        keys = [f"{self._named(key)}: " for key in details.pop(0)] if kind == "dict" else None
+        pairs = zip(keys or [""] * len(details), map(self._text, details), strict=True)
+        listed = "".join(f"{key}{part}, " for key, part in pairs)
+        return {"tuple": "(%s)", "list": "[%s]", "slice": "slice(%s)", "dict": "{%s}"}[
+            kind
+        ] % listed
 
-    def _items(self, sort: str, *details: Any) -> Maker:
+    def _items(self, sort: str, *details: Any) -> str:
         if sort in ("tuple", "list"):
-            parts, each = (
-                [self._items(*part) for part in details],
-                list if sort == "list" else tuple,
-            )
-            return lambda *given: list(
-                map(each, zip(*(part(*given) for part in parts), strict=True))
-            )
+            return f"list(map({sort}, zip({', '.join(self._items(*part) for part in details)})))"
         dtype, python, rank = details
         column = self._array(np.dtype(dtype), 1 + rank)
         if python:
-            return lambda *given: column(*given).tolist()
-        if sort == "numbers":
-            return lambda *given: list(map(list, column(*given)))
-        return lambda *given: list(column(*given))
+            return f"{column}.tolist()"
+        return f"list(map(list, {column}))" if sort == "numbers" else f"list({column})"
 
-    def _scalar(self, dtype: np.dtype[Any], python: bool) -> Maker:
-        convert: Any = type(dtype.type(0).item()) if python else dtype.type
-        at = self._take({"c": "dd", "f": "d", "u": "Q"}.get(dtype.kind, "q"))
-        if dtype.kind == "c":
-            return lambda words, *_: convert(complex(words[at], words[at + 1]))
-        return lambda words, _inputs, _owners: convert(words[at])
+    def _scalar(self, dtype: np.dtype[Any], python: bool) -> str:
+        convert = self._named(type(dtype.type(0).item()) if python else dtype.type)
+        words = ", ".join(self._take({"c": "dd", "f": "d", "u": "Q"}.get(dtype.kind, "q")))
+        return f"{convert}(complex({words}))" if dtype.kind == "c" else f"{convert}({words})"
 
-    def _array(self, dtype: np.dtype[Any], rank: int) -> Maker:
-        at = self._take("Q" + "q" * 2 * rank)
-        middle, end, size, address = at + 1 + rank, at + 1 + 2 * rank, dtype.itemsize, self._address
+    def _array(self, dtype: np.dtype[Any], rank: int) -> str:
+        pointer, *numbers = self._take("Q" + "q" * 2 * rank)
+        shape = "".join(f"{extent}, " for extent in numbers[:rank])
+        strides = "".join(f"{dtype.itemsize} * {stride}, " for stride in numbers[rank:])
+        described = f"{pointer}, ({shape}), ({strides}), {self._named(dtype)}"
+        if self._borrowed:
+            return f"{self._named(_borrowed)}({described})"
+        address = self._named(bridge().address)
+        return f"{self._named(_result)}({described}, (*owners, *inputs), {address})"
 
-        def make(words: Words, inputs: Sequence[Any], owners: Sequence[Any]) -> Any:
-            pointer, shape = words[at], words[at + 1 : middle]
-            strides = tuple([size * stride for stride in words[middle:end]])
-            if self._borrowed:
-                return (
-                    _view(pointer, shape, strides, dtype, None)
-                    if all(shape)
-                    else np.empty(shape, dtype)
-                )
-            for array in (*owners, *inputs):
-                alike = type(array) is np.ndarray and array.shape == shape and array.dtype == dtype
-                if alike and array.strides == strides and address(array) == pointer:
-                    return array
-            if not all(shape):
-                return np.empty(shape, dtype)
-            return _view(pointer, shape, strides, dtype, _owner(pointer, (*owners, *inputs)))
 
-        return make
+def _borrowed(pointer: int, shape: Words, strides: Words, dtype: np.dtype[Any]) -> Any:
+    return np.ndarray(shape, dtype, _ALL_MEMORY, pointer - _LOWEST if all(shape) else 0, strides)
+
+
+def _result(
+    pointer: int,
+    shape: Words,
+    strides: Words,
+    dtype: np.dtype[Any],
+    candidates: Sequence[Any],
+    address: Callable[[Any], int],
+) -> Any:
+    """The very array that was allocated or passed, if that is what is meant, else a view of it."""
+    for array in candidates:
+        alike = type(array) is np.ndarray and array.shape == shape and array.dtype == dtype
+        if alike and array.strides == strides and address(array) == pointer:
+            return array
+    if not all(shape):
+        return np.empty(shape, dtype)
+    return _view(pointer, shape, strides, dtype, _owner(pointer, candidates))
 
 
 def _owner(pointer: int, candidates: Sequence[Any]) -> np.ndarray[Any, Any]:
@@ -126,11 +132,11 @@ def _view(
     shape: Words,
     strides: Words,
     dtype: np.dtype[Any],
-    owner: np.ndarray[Any, Any] | None,
+    owner: np.ndarray[Any, Any],
 ) -> np.ndarray[Any, Any]:
-    if owner is not None and (owner.flags.c_contiguous or owner.flags.f_contiguous):
+    if owner.flags.c_contiguous or owner.flags.f_contiguous:
         return np.ndarray(shape, dtype, owner, pointer - bridge().address(owner), strides)
-    data = pointer, owner is not None and not owner.flags.writeable
+    data = pointer, not owner.flags.writeable
     interface = {
         "version": 3,
         "data": data,
