@@ -90,7 +90,7 @@ def test_control_flow_crosses_the_cuts():
 def smooth_and_summarise(a):
     for i in range(1, len(a)):
         a[i] += 0.5 * a[i - 1]
-    return statistics.median(a.tolist())
+    return statistics.fmean(a.tolist())
 
 
 class Model:
