@@ -25,7 +25,7 @@ from tuner.transforms.ir import (
     Store,
     Update,
 )
-from tuner.transforms.simplify import recognise_accumulations, structure
+from tuner.transforms.simplify import keeps_order, recognise_accumulations, structure
 from tuner.transforms.walk import Substitution, loads, map_bodies, variables
 
 
@@ -43,7 +43,7 @@ def lower(program: Program) -> Program:
 class _Lowering:
     def __init__(self, program: Program) -> None:
         self._related = aliasing.neighbours(program.overlaps)
-        self._count = 0
+        self._math, self._count = program.math, 0
 
     def block(self, body: Body, facts: Facts) -> Body:
         return tuple(new for stmt in body for new in self._statement(stmt, facts))
@@ -60,6 +60,9 @@ class _Lowering:
                 yield Alloc(stmt.out, span=stmt.span)
                 yield self._nest(stmt.axes, Store(stmt.out, index, stmt.initial), stmt.span)
                 step = Store(stmt.out, index, stmt.value, stmt.accumulate)
+                if keeps_order(step, self._math):
+                    product = build.op(stmt.accumulate, [Load(stmt.out, index), stmt.value])
+                    step = Store(stmt.out, index, product)
                 yield self._nest(stmt.axes + stmt.over, step, stmt.span)
             case Scan():
                 yield from self._scan(stmt)

@@ -45,6 +45,11 @@ def _without_final(leave: Exit, body: Body) -> Body:
     return body
 
 
+def keeps_order(store: Store, math: Math) -> bool:
+    """Regrouped, a product of floats may overflow in one part and vanish in another."""
+    return store.accumulate == "multiply" and is_inexact(store.buffer.dtype) and math != "fast"
+
+
 def recognise_accumulations(body: Body, math: Math) -> Body:
     """Marks `s = s + x` and its kin, where a loop comes back to `s` and `math` allows any order."""
     depths: dict[str, int] = {}
@@ -58,12 +63,9 @@ def recognise_accumulations(body: Body, math: Math) -> Body:
         store = _as_extreme(stmt) if isinstance(stmt, If) else stmt
         if isinstance(store, Store) and not store.accumulate:
             around = counters[depths.get(store.buffer.name, 0) :]
-            pinned = math == "exact" and is_inexact(store.buffer.dtype)
-            if (
-                not pinned
-                and _is_revisited(store, around)
-                and (found := _accumulation(store, around))
-            ):
+            found = _accumulation(store, around) if _is_revisited(store, around) else None
+            exact = math == "exact" and is_inexact(store.buffer.dtype)
+            if found and not exact and not keeps_order(found, math):
                 return found
         inside = (*counters, stmt.var) if isinstance(stmt, For) else counters
         return map_bodies(stmt, lambda inner: block(inner, inside))

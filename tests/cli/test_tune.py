@@ -47,6 +47,7 @@ def test_json_is_alone_on_standard_output(tune, write):
 
 
 BAD = {
+    "misspelt": ("def smooth(x): ...\ndef example_smoth(): ...\n", "is it example_smooth?"),
     "syntax": ("def f(:\n", "bad.py:1: syntax error"),
     "import": ("import no_such_module\n" + GOOD, "bad.py:1: importing it raised ModuleNotFound"),
     "exit": ("import sys\nsys.exit(0)\n" + GOOD, "bad.py:2: importing it exits the program"),

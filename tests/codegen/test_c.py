@@ -64,6 +64,32 @@ def test_long_sums_are_accurate(steps, mode, dtype, tolerance):
     assert square == pytest.approx(len(x) * float(x[0]) ** 2, rel=tolerance)
 
 
+@pytest.mark.parametrize("steps", RECIPES.values(), ids=RECIPES)
+def test_a_product_keeps_its_order(steps):
+    def products(x):
+        running = 1.0
+        for value in x:
+            running *= value
+        return x.prod(), running, x.reshape(-1, 2).prod()
+
+    x = np.tile([2.0, 0.5], 50_000)
+    assert built(products, (x,), steps)[0]((x,)) == (1.0, 1.0, 1.0)
+
+
+def test_an_extreme_factor_is_not_moved_out_of_a_sum():
+    def scaled(c, a, b, factor):
+        for i in range(len(a)):
+            for j in range(len(a)):
+                for k in range(len(a)):
+                    c[i, j] += factor * a[i, k] * b[k, j]
+
+    c, huge = np.zeros((20, 20)), np.full((20, 20), 1e200)
+    kernel, source = built(scaled, (c, huge, huge, 1e-200), (Blas(),))
+    kernel((c, huge, huge, 1e-200))
+    assert "cx->gemm(" in source
+    assert_same(c, 20 * huge)
+
+
 def test_the_bits_do_not_depend_on_the_run_or_the_alignment():
     def total(x):
         return np.exp(x).sum()

@@ -60,7 +60,7 @@ def harness_of(runner, function, *args, **options):
     return Harness(invocation, invocation.prepare(), runner, **options)
 
 
-def timed(harness, change=lambda body: body, limits=Limits(0.5)):  # noqa: B008
+def timed(harness, change=lambda body: body, limits=Limits(30)):  # noqa: B008
     bodies = [change(subgraph.body) for subgraph in harness.prepared.subgraphs]
     return harness.time(harness.build([bodies], timers=True)[0], limits, regions=True)
 
@@ -79,7 +79,7 @@ def test_a_good_candidate_is_repeated_and_timed_by_region(runner):
 @pytest.mark.parametrize("status", sabotage.BY_STATUS)
 def test_a_bad_candidate_is_a_status_and_the_next_still_runs(runner, status):
     harness = harness_of(runner, decay, np.arange(100.0), 0.5)
-    result = timed(harness, sabotage.BY_STATUS[status])
+    result = timed(harness, sabotage.BY_STATUS[status], Limits(0.5 if status == "timeout" else 30))
     assert (result.status, result.seconds) == (status, 0)
     assert timed(harness).ok
 

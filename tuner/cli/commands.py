@@ -34,7 +34,7 @@ OnlyOption = Annotated[
 
 
 def tune(
-    paths: Annotated[list[Path], typer.Argument(metavar="DIR|FILE...", show_default=False)],
+    paths: Annotated[list[Path], typer.Argument(metavar="DIR|FILE", show_default=False)],
     run: Annotated[
         str | None,
         typer.Option(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import difflib
 import os
 import warnings
 from collections.abc import Collection, Iterator, Sequence
@@ -102,6 +103,10 @@ def _read(path: Path, top: Path, only: Collection[str], findings: Findings) -> N
     # A function called example_usage is no reason to run a file.
     bound = _bound_names(module) if named else set()
     paired = [name for name in named if name in bound or "*" in bound]
+    for name in (name for name in named if name not in paired and not only):
+        for meant in difflib.get_close_matches(name, bound - set(paired), 1, cutoff=0.8):
+            where = f"{shown(path)}:{defined[PREFIX + name].lineno}"
+            findings.problems.append(f"{where}: there is no {name}; is it {PREFIX}{meant}?")
     if chosen := tuple(name for name in paired if not only or name in only):
         levels = [node.level for node in ast.walk(module) if isinstance(node, ast.ImportFrom)]
         findings.sources.append(Source(path, top, chosen, max(levels, default=0)))

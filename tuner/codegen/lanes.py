@@ -25,6 +25,8 @@ from tuner.transforms.walk import (
 _BLOCK = 64
 """How many terms a partial result of a `sum` takes before it is added to the total."""
 _SERIAL_BLOCK = 256
+_MOST_BLOCKS = 1024
+"""Adding up the blocks rounds too, so in a very long sum they grow."""
 
 
 def expand(body: Body, vector_bytes: int) -> Body:
@@ -151,7 +153,9 @@ class _Lanes:
         step = self._lane_loop((position, *rewrite_statements(loop.body, redirected)))
         main: Stmt = For(group, ZERO, groups, step)
         if parts:
-            size = _BLOCK if self._is_vector else _SERIAL_BLOCK
+            size: Expr = Const(_BLOCK if self._is_vector else _SERIAL_BLOCK)
+            if all(part.dtype == buffer.dtype for buffer, part in parts.items()):
+                size = build.maximum(size, build.floordiv(groups, _MOST_BLOCKS))
             first = build.mul(block, size)
             inner = For(group, first, build.minimum(build.add(first, size), groups), step)
             flush = (

@@ -257,7 +257,10 @@ def holds_for_each(b: Builder, array: Array, test: Callable[[Expr], Expr]) -> bo
 
 def require_writeable(array: Array) -> None:
     if not array.writeable:
-        raise Refusal("a read-only or broadcast view is written to", "copy it first")
+        raise Refusal(
+            "a broadcast view, an item of a growing list or another read-only array is written to",
+            "copy it first",
+        )
 
 
 def update(

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from tuner.frontend.assumptions import Assumptions, stays_in_range
+from tuner.frontend.soundness import Copies
 from tuner.frontend.values import Index, ItemKind, Raises, Refusal
 from tuner.runtime.interface import Request
 from tuner.transforms import build
@@ -66,8 +67,7 @@ class Builder:
         self.span: Span = NOWHERE
         self.body: list[Stmt] = []
         self.requests: list[Request] = []
-        self.copied: dict[str, str] = {}
-        """Where an array was copied into a growing list, and from which buffer."""
+        self.copies = Copies()
         self.clock = 0
         """Counts the names given, and so tells what was defined before what."""
         self.conditional: list[int] = []

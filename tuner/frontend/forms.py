@@ -70,6 +70,7 @@ def export(b: Builder, value: Value, words: list[Expr], inputs: Mapping[int, Arr
         case List() | GrownList() if containers.is_deque(value):
             raise Refusal("a deque is handed back to Python", "return list(...) of it")
         case GrownList():
+            b.copies.handed_over |= any(column.kind.sort == "array" for column in value.columns)
             each(columns.views(b, value))
             return "grown", _item_form(value.kind)
         case tuple() if type(value) is not tuple:

@@ -132,7 +132,7 @@ def _put(b: Builder, grown: GrownList, count: Expr, at: Expr, values: list[Scala
             continue
         arrays.assign(b, place, value)
         if column.kind.sort == "array":
-            b.copied[place.buffer.name] = value.buffer.name
+            b.copies.stored[place.buffer.name] = value.buffer.name
 
 
 def _move(b: Builder, grown: GrownList, count: Expr, capacity: Expr, before: Expr = ZERO) -> None:
@@ -195,7 +195,10 @@ def item(b: Builder, grown: GrownList, position: Expr) -> Value:
         if kind.sort == "scalar":
             return Scalar(b.let(row.at(())), kind.python)
         copy = replace(arrays.copy(b, row), writeable=False)
-        return copy if kind.sort == "array" else NumberList(copy, kind.python)
+        if kind.sort == "numbers":
+            return NumberList(copy, kind.python)
+        b.copies.fetched.add(copy.buffer.name)
+        return copy
 
     return rebuilt(grown.kind)
 

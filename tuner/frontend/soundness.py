@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from tuner.transforms import aliasing, build
 from tuner.transforms.errors import Unsupported
 from tuner.transforms.expr import POINTER
-from tuner.transforms.ir import Body, Call, Check, For, Stmt, Update, While
+from tuner.transforms.ir import Body, Call, Check, For, Return, Stmt, Update, While
 from tuner.transforms.walk import bodies, defined, targets
 
 Loops = frozenset[int]
+
+
+@dataclass(slots=True)
+class Copies:
+    """A growing list holds copies of arrays, where Python's holds the arrays themselves."""
+
+    stored: dict[str, str] = field(default_factory=dict)
+    """The name under which each copy was written, and the buffer that it was taken from."""
+    fetched: set[str] = field(default_factory=set)
+    """The buffers that items were copied out to."""
+    handed_over: bool = False
+    """Whether such a list reaches Python."""
 
 
 def _in_order(body: Body, loops: Loops = frozenset()) -> Iterator[tuple[Stmt, Loops]]:
@@ -23,10 +37,7 @@ def _in_order(body: Body, loops: Loops = frozenset()) -> Iterator[tuple[Stmt, Lo
 
 
 def require_unchanged_copies(body: Body, copied: Mapping[str, str]) -> None:
-    """A list holds a copy where Python's holds the array itself, so that must not change later.
-
-    `copied` maps the name under which each copy was written to the buffer that it was taken from.
-    """
+    """An array must not change after its copy is stored. `copied` is `Copies.stored`."""
     listed, roots = list(_in_order(body)), aliasing.roots(body)
     made = {
         thing.name: (position, loops)
@@ -51,6 +62,29 @@ def require_unchanged_copies(body: Body, copied: Mapping[str, str]) -> None:
             if later and sources & roots.get(name, {name}):
                 problem = "an array may be changed after it is put into a growing list"
                 raise Unsupported(stmt.span, problem, "append a copy of it")
+
+
+def require_unshared_copies(body: Body, copies: Copies) -> None:
+    """If the caller gets a copy, it must not be able to get the same array in any other way."""
+    listed, roots = list(_in_order(body)), aliasing.roots(body)
+    returned = Counter(
+        root
+        for stmt, _ in listed
+        if isinstance(stmt, Return)
+        for name in (aliasing.source(word) for word in stmt.values if word.dtype == POINTER)
+        if name
+        for root in roots.get(name, {name})
+    )
+    ways_out = copies.handed_over + sum(returned[name] for name in copies.fetched)
+    made = {thing.name: loops for stmt, loops in listed if (thing := defined(stmt))}
+    taken = set(returned) | copies.fetched | set(roots)
+    for stmt, around in listed if ways_out else ():
+        if isinstance(stmt, Update) and (source := copies.stored.get(stmt.buffer.name)):
+            twice = ways_out > 1 and not copies.fetched.isdisjoint(returned)
+            if twice or source in taken or made.get(source) != around:
+                problem = "an array in a growing list is returned, and may be reached otherwise too"
+                raise Unsupported(stmt.span, problem, "append a copy, or return np.array(the_list)")
+            taken.add(source)
 
 
 def require_no_rerun_after(body: Body, requests: Collection[int]) -> None:

@@ -93,7 +93,8 @@ def _attempt(b: Builder, function: Callable[..., Any], values: Sequence[object])
         where = Span(function.__code__.co_filename, inlined.node.lineno)
         raise Unsupported(where, refusal.problem, refusal.hint) from refusal
     program = _program(b, inputs, function.__name__)
-    soundness.require_unchanged_copies(program.body, b.copied)
+    soundness.require_unchanged_copies(program.body, b.copies.stored)
+    soundness.require_unshared_copies(program.body, b.copies)
     outputs = [k for k, request in enumerate(b.requests) if request.is_irrevocable]
     soundness.require_no_rerun_after(program.body, outputs)
     program, written, disjoint = _with_aliasing(b, inputs, program)

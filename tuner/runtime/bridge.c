@@ -167,9 +167,12 @@ static int64_t pitch(tn_matrix x, int64_t rows, int64_t columns) {
     return (columns == 1 || x.column == 1) && distance >= columns && distance < 1u << 31 ? distance : 0;
 }
 
+/* BLAS scales the sum, not the terms: with 0 it skips NaNs, and with an extreme it may overflow. */
+static int is_mild(double alpha) { return __builtin_fabs(alpha) > 0x1p-30 && __builtin_fabs(alpha) < 0x1p30; }
+
 #define MULTIPLY(name, T, I) \
 static void name(int64_t m, int64_t n, int64_t k, T alpha, T beta, tn_matrix a, tn_matrix b, tn_matrix c) { \
-    int double_ = sizeof(T) == 8, usable = blas.gemm[0] && alpha != 0 && k > 0 && (m | n | k) < 1u << 31; \
+    int double_ = sizeof(T) == 8, usable = blas.gemm[0] && is_mild(alpha) && k > 0 && (m | n | k) < 1u << 31; \
     int64_t lda = pitch(a, m, k), ldb = pitch(b, k, n), ldc = pitch(c, m, n); \
     int ta = lda ? PLAIN : TRANSPOSED, tb = ldb ? PLAIN : TRANSPOSED; \
     if (!lda) lda = pitch(transposed(a), k, m); \

@@ -75,6 +75,35 @@ def test_arrays_changed_in_place_must_be_copied():
             tuner.compile(function, *args, strict=True)
 
 
+def test_a_returned_list_keeps_the_identity_of_its_arrays():
+    def from_the_argument(u, steps):
+        frames = [u]
+        for _ in range(steps):
+            frames.append(frames[-1] * 0.5)
+        return frames
+
+    def also_beside_it(u, steps):
+        frames = []
+        for _ in range(steps):
+            u = u * 0.5
+            frames.append(u)
+        return u, frames
+
+    def many_times(u, steps):
+        same = u + 1
+        return [same for _ in range(steps)]
+
+    def through_an_item(u, steps):
+        frames = [u * k for k in range(steps)]
+        return frames, frames[0]
+
+    for function in (from_the_argument, also_beside_it, many_times, through_an_item):
+        with pytest.raises(tuner.Unsupported, match="reached otherwise"):
+            tuner.compile(function, normal(5), 50, strict=True)
+    u = normal(5)
+    assert tuner.jit(from_the_argument)(u, 50)[0] is u
+
+
 def test_a_short_loop_may_collect_arrays_of_different_shapes():
     def pyramid(a, depth):
         levels = [a]
