@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import functools
 import inspect
 from collections.abc import Callable
@@ -132,7 +133,7 @@ def _definition(function: Callable[..., Value]) -> Function:
     assert isinstance(function, FunctionType)
 
     def outer(name: str) -> Value:
-        value = function.__globals__.get(name, function.__builtins__.get(name))  # type: ignore[attr-defined]
+        value = function.__globals__.get(name, vars(builtins).get(name))
         own = isinstance(value, FunctionType) and not library_name(value)
         return _definition(value) if own else literal(value)
 
