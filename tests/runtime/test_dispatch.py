@@ -63,6 +63,18 @@ def test_each_assumption_is_guarded(compilations):
     agree(blend, lambda: (normal(40), normal(39)), compiled=compiled, raises=IndexError)
 
 
+def test_a_returned_view_of_one_of_two_overlapping_arguments():
+    def views(a, b):
+        return a[::-1], b[::-1], a[1:], b[1:]
+
+    def overlapping(order):
+        base = normal(30)
+        return (base[:20], base[5:25])[::order]
+
+    for order in (1, -1):
+        agree(views, lambda order=order: overlapping(order))
+
+
 def test_a_second_wrapper_finds_the_cached_variant(compilations):
     sources = [tuner.compile(blend, normal(40), normal(40)).source for _ in range(2)]
     assert len(compilations) == 1

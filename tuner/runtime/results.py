@@ -108,14 +108,16 @@ def _result(
             return array
     if not all(shape):
         return np.empty(shape, dtype)
-    return _view(pointer, shape, strides, dtype, _owner(pointer, candidates))
+    bounds = np.lib.array_utils.byte_bounds(_borrowed(pointer, shape, strides, dtype))
+    return _view(pointer, shape, strides, dtype, _owner(*bounds, candidates))
 
 
-def _owner(pointer: int, candidates: Sequence[Any]) -> np.ndarray[Any, Any]:
+def _owner(first: int, stop: int, candidates: Sequence[Any]) -> np.ndarray[Any, Any]:
+    """An array that holds all of these bytes. Of arguments that overlap, one may hold only some."""
     for array in candidates:
         if type(array) is np.ndarray and array.size:
             low, high = np.lib.array_utils.byte_bounds(array)
-            if low <= pointer < high:
+            if low <= first and stop <= high:
                 return array
     raise AssertionError("a result lies in memory that nothing owns")
 
