@@ -58,6 +58,14 @@ def written_roots(body: Body) -> set[str]:
     return {root for name in written(body) - _cells(body) for root in found.get(name, {name})}
 
 
+def returned_roots(body: Body) -> list[str]:
+    """What each returned array may be in. A root is listed once for each such array."""
+    found = roots(body)
+    words = (word for stmt in statements(body) if isinstance(stmt, Return) for word in stmt.values)
+    names = filter(None, (source(word) for word in words if word.dtype == POINTER))
+    return [root for name in names for root in found.get(name, {name})]
+
+
 def _cells(body: Body) -> set[str]:
     stores = (stmt for stmt in statements(body) if isinstance(stmt, Store))
     return {store.buffer.name for store in stores if store.buffer.dtype == POINTER}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -13,6 +12,7 @@ from tuner.codegen.c import generate
 from tuner.frontend.trace import deep_stack, trace
 from tuner.runtime import host, toolchain
 from tuner.runtime.binding import Binder, plain_function
+from tuner.runtime.identity import digest
 from tuner.runtime.interface import Interface
 from tuner.transforms.cut import assemble, cut
 from tuner.transforms.ir import Body, Math, Program
@@ -84,7 +84,7 @@ def prepare(
         array_program = tidy(traced.program)
         program, subgraphs = cut(lower(array_program))
         text = show_program(replace(array_program, name="", guards=(), ranges=()))
-    key = hashlib.sha256(text.encode()).hexdigest()[:32]
+    key = digest(text)
     size = sum(value.nbytes for value in traced.inputs if isinstance(value, np.ndarray))
     parts = traced.interface, traced.inputs, traced.samples
     return Prepared(program.name, key, size, array_program, program, subgraphs, *parts)

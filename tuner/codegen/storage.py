@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tuner.transforms import aliasing, build
 from tuner.transforms.expr import ITEMSIZE, POINTER, Address, Buffer, Expr, Load
-from tuner.transforms.ir import Alloc, Body, Return, Stmt
+from tuner.transforms.ir import Alloc, Body, Stmt
 from tuner.transforms.walk import (
     Substitution,
     bodies,
@@ -46,14 +46,7 @@ class Storage:
         allocated = {s.buffer.name: s.buffer for s in statements(body) if isinstance(s, Alloc)}
         pointers = (name for name, buffer in allocated.items() if buffer.dtype == POINTER)
         self.cells = {name: number for number, name in enumerate(pointers)}
-        returned = {
-            root
-            for stmt in statements(body)
-            if isinstance(stmt, Return)
-            for name in map(aliasing.source, (v for v in stmt.values if v.dtype == POINTER))
-            if name
-            for root in self._roots.get(name, {name})
-        }
+        returned = set(aliasing.returned_roots(body))
         for name in allocated:
             cells = tuple(k for cell, k in self.cells.items() if name in self._roots.get(cell, ()))
             if name in returned:

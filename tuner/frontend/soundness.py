@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from tuner.transforms import aliasing, build
 from tuner.transforms.errors import Unsupported
 from tuner.transforms.expr import POINTER
-from tuner.transforms.ir import Body, Call, Check, For, Return, Stmt, Update, While
+from tuner.transforms.ir import Body, Call, Check, For, Stmt, Update, While
 from tuner.transforms.walk import bodies, defined, targets
 
 Loops = frozenset[int]
@@ -67,14 +67,7 @@ def require_unchanged_copies(body: Body, copied: Mapping[str, str]) -> None:
 def require_unshared_copies(body: Body, copies: Copies) -> None:
     """If the caller gets a copy, it must not be able to get the same array in any other way."""
     listed, roots = list(_in_order(body)), aliasing.roots(body)
-    returned = Counter(
-        root
-        for stmt, _ in listed
-        if isinstance(stmt, Return)
-        for name in (aliasing.source(word) for word in stmt.values if word.dtype == POINTER)
-        if name
-        for root in roots.get(name, {name})
-    )
+    returned = Counter(aliasing.returned_roots(body))
     ways_out = copies.handed_over + sum(returned[name] for name in copies.fetched)
     made = {thing.name: loops for stmt, loops in listed if (thing := defined(stmt))}
     taken = set(returned) | copies.fetched | set(roots)
