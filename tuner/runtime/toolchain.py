@@ -32,6 +32,8 @@ _GCC = (
     "--param=vect-max-peeling-for-alignment=0",
     # Threading turns selects on one mask back into branches, which then stay scalar.
     "-fno-thread-jumps",
+    # A short copy that becomes `memcpy` keeps a register tile in memory.
+    "-fno-tree-loop-distribute-patterns",
 )
 _INSTALL = (
     "install one with `sudo apt install gcc` (Debian, Ubuntu), `sudo dnf install gcc` (Fedora), "
