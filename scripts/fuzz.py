@@ -2,125 +2,132 @@
 
 python scripts/fuzz.py --programs 20000 --log fuzz.jsonl
 python scripts/fuzz.py --programs 2000 --log sanitized.jsonl --sanitize
-python scripts/fuzz.py --seed 1234
+python scripts/fuzz.py --shrink 1234
 """
 
 from __future__ import annotations
 
 import argparse
+import itertools
 import json
 import os
-import subprocess
+import statistics
 import sys
-import tempfile
-import time
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-_BATCH = 200
-"""Seeds for one process, whose loaded libraries and cache go when it ends."""
-_SECONDS_PER_PROGRAM = 10
+from tests.fuzz.cases import OPTIMISED, Case, drawn, shrunk
+from tests.fuzz.isolation import Worker, sanitizers
+
+_MOST_REPEATS = 3
+"""A program that is drawn again has other arguments and recipes. It is run, but not counted."""
 
 
-def work(seeds: list[int], log: Path) -> None:
-    from tests.fuzz.differential import Mismatch, check
-
-    for seed in seeds:
-        try:
-            record(log, seed, counts=check(seed))
-        except Mismatch as mismatch:
-            record(log, seed, failure=str(mismatch))
-
-
-def record(log: Path, seed: int, **outcome: object) -> None:
-    with log.open("a") as stream:
-        stream.write(json.dumps({"seed": seed, **outcome}) + "\n")
-
-
-def recorded(log: Path) -> dict[int, dict]:
+def recorded(log: Path) -> list[dict]:
+    """A line for each seed. One that was cut short is drawn again."""
     lines = log.read_text().splitlines() if log.exists() else []
-    return {entry["seed"]: entry for entry in (json.loads(x) for x in lines if x.endswith("}"))}
+    return [entry for line in lines if line.endswith("}]") for entry in json.loads(line)]
 
 
-def environment(sanitize: bool) -> dict[str, str]:
-    settings = {**os.environ, "OMP_WAIT_POLICY": "passive"}
-    if sanitize:
-        ask = ["gcc", "-print-file-name=libasan.so"]
-        settings |= {
-            "TUNER_CC": "gcc",
-            "TUNER_CFLAGS": "-fsanitize=address,undefined -fno-sanitize-recover=all",
-            "LD_PRELOAD": subprocess.check_output(ask, text=True).strip(),
-            "ASAN_OPTIONS": "detect_leaks=0",
-        }
-    return settings
+def distinct(entries: list[dict]) -> dict[str, dict]:
+    return {entry["digest"]: entry for entry in entries if "refused" not in entry["counts"]}
 
 
-def run_batch(seeds: list[int], log: Path, settings: dict[str, str]) -> None:
-    """A process that dies or hangs has failed at the first seed that it did not record."""
-    while seeds:
-        command = [sys.executable, __file__, "--log", str(log), "--worker", *map(str, seeds)]
-        with tempfile.TemporaryDirectory(prefix="tuner-fuzz-") as cache:
-            try:
-                done = subprocess.run(
-                    command,
-                    env=settings | {"TUNER_CACHE": cache},
-                    stderr=subprocess.PIPE,
-                    text=True,
-                    timeout=60 + _SECONDS_PER_PROGRAM * len(seeds),
-                    check=False,
-                )
-                if done.returncode == -2:  # Ctrl-C
-                    raise KeyboardInterrupt
-                why = f"exit status {done.returncode}\n{done.stderr[:3000]}"
-            except subprocess.TimeoutExpired:
-                why = "timed out"
-        finished = recorded(log)
-        seeds = [seed for seed in seeds if seed not in finished]
-        if seeds:
-            record(log, seeds[0], failure=f"seed {seeds.pop(0)}: {why}")
+class Run:
+    """Hands the seeds that the log lacks to any number of threads."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options, self.stopped, self._lock = options, False, threading.Lock()
+        entries = recorded(options.log)
+        done = {entry["seed"] for entry in entries}
+        self._seeds = (seed for seed in itertools.count(options.first) if seed not in done)
+        self._runs = Counter(entry["digest"] for entry in entries)
+        self._programs = set(distinct(entries))
+
+    def _next(self) -> tuple[int, list[Case]] | None:
+        with self._lock:
+            if self.stopped or len(self._programs) >= self.options.programs:
+                return None
+            seed = next(self._seeds)
+            cases = drawn(seed, self.options.optimised)
+            self._runs.update(case.digest for case in cases)
+            return seed, [case for case in cases if self._runs[case.digest] <= _MOST_REPEATS]
+
+    def work(self, environment: dict[str, str]) -> None:
+        with Worker(environment) as worker:
+            for seed, cases in iter(self._next, None):
+                facts = ("digest", "family", "data", "statements")
+                entries = [
+                    {"seed": seed, **{f: getattr(case, f) for f in facts}, **outcome._asdict()}
+                    for case, outcome in zip(cases, worker.compare(cases), strict=True)
+                ]
+                with self._lock, self.options.log.open("a") as stream:
+                    stream.write(f"\n{json.dumps(entries)}")
+                    self._programs.update(distinct(entries))
 
 
-def report(entries: list[dict]) -> int:
-    failures = [entry["failure"] for entry in entries if "failure" in entry]
-    print(*failures[:10], sep="\n\n")
-    totals = sum((Counter(entry.get("counts", {})) for entry in entries), Counter())
+def extend(options: argparse.Namespace, environment: dict[str, str]) -> None:
+    run = Run(options)
+    with ThreadPoolExecutor(options.jobs) as pool:
+        try:
+            list(pool.map(run.work, [environment] * options.jobs))
+        finally:
+            run.stopped = True
+    print(f"this run took {sum(os.times()[:4]):.0f} s of CPU time")
+
+
+def report(entries: list[dict]) -> None:
+    failures = [entry for entry in entries if entry["failure"]]
+    for entry in failures[:5]:
+        print(f"seed {entry['seed']}:\n{entry['failure']}")
+    totals: Counter[str] = Counter()
+    for entry in entries:
+        totals.update(
+            {f"shape {entry['family']}": 1, f"data {entry['data']}": 1, **entry["counts"]}
+        )
     for name, count in sorted(totals.items()):
         print(f"{count:8}  {name}")
-    print(f"{len(entries)} programs, {len(failures)} failed")
-    return 1 if failures else 0
+    sizes = [entry["statements"] for entry in distinct(entries).values()]
+    print(
+        f"{len(sizes)} distinct programs (median {statistics.median(sizes or [0]):g} statements) "
+        f"in {len(entries)} runs, {len(failures)} failed"
+    )
+    if failures:
+        print("to shrink, add --shrink and one of:", *sorted({entry["seed"] for entry in failures}))
+
+
+def shrink(options: argparse.Namespace, environment: dict[str, str]) -> int:
+    with Worker(environment) as worker:
+        failure = shrunk(
+            options.shrink, lambda case: worker.compare([case])[0].failure, options.optimised
+        )
+    print(failure or f"no program of seed {options.shrink} fails")
+    return 1 if failure else 0
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--programs", type=int, default=1000)
+    parser.add_argument("--programs", type=int, default=1000, help="distinct ones; 0 only reports")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--seed", type=int, help="run this one program, in this process")
+    parser.add_argument("--shrink", type=int, metavar="SEED", help="make this seed's failure small")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--log", type=Path, default=Path("fuzz.jsonl"), help="its seeds are done")
+    parser.add_argument("--optimised", type=float, default=OPTIMISED, help="the share not at -O0")
     parser.add_argument("--sanitize", action="store_true", help="AddressSanitizer and UBSan")
-    parser.add_argument("--worker", type=int, nargs="+", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.worker:
-        work(options.worker, options.log)
-        return 0
-    if options.seed is not None:
-        from tests.fuzz.differential import check
-
-        return report([{"counts": check(options.seed)}])
-    wanted, done = range(options.first, options.first + options.programs), recorded(options.log)
-    seeds = [seed for seed in wanted if seed not in done]
-    size = max(min(_BATCH, len(seeds) // options.jobs), 1)
-    batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
-    settings, began = environment(options.sanitize), time.monotonic()
-    with ThreadPoolExecutor(options.jobs) as pool:
-        list(pool.map(lambda batch: run_batch(batch, options.log, settings), batches))
-    print(f"ran {len(seeds)} programs in {time.monotonic() - began:.0f} s")
-    return report([entry for seed, entry in recorded(options.log).items() if seed in wanted])
+    environment = sanitizers() if options.sanitize else {}
+    if options.shrink is not None:
+        return shrink(options, environment)
+    extend(options, environment)
+    entries = recorded(options.log)
+    report(entries)
+    return 1 if any(entry["failure"] for entry in entries) else 0
 
 
 if __name__ == "__main__":

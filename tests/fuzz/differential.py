@@ -1,17 +1,18 @@
-"""Compiles the program of one seed under random recipes, and compares it with NumPy."""
+"""Compiles each case's program under its recipes, and compares it with NumPy."""
 
 import builtins
+import contextlib
+import itertools
 import linecache
-import random
 import traceback
 import warnings
 from collections import Counter
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
 
-from tests.fuzz.inputs import arguments
-from tests.fuzz.programs import Generator
+from tests.fuzz import building
 from tests.support import assert_same, sharing
 from tuner import Unsupported, pipeline
 from tuner.codegen import work
@@ -20,35 +21,34 @@ from tuner.runtime.guards import fetcher
 from tuner.runtime.kernel import Failed, Kernel, Rejected, junk_scratch
 from tuner.transforms import recipe as recipes
 from tuner.transforms import space
-from tuner.transforms.templates import CAUTIOUS, TEMPLATES
-
-CALLS = 4
-"""The first is the one compiled for. The others try its guards."""
-_LEVELS = ("inner", "next", "third")
-_COORDINATES = {
-    "written": (False, False, False, True),
-    "blas": ("none", "none", "serial", "parallel"),
-    "fuse": (0, 1, 2, 8),
-    "interchange": ("none", "none", "next/inner", "third/inner", "third/next"),
-    **{f"tile.{role}": (0, 0, 4, 16) for role in _LEVELS},
-    "parallel": ("none", "free", "parallel.0", "parallel.1"),
-    "schedule": ("static", "cyclic", "dynamic"),
-    "chunk": (1, 4),
-    **{f"jam.{role}": (1, 1, 1, 2, 3) for role in _LEVELS[1:]},
-    "vector": ("none", "unit", "inner", "next"),
-    "vectors": (1, 2),
-    "masks": (True, False),
-}
+from tuner.transforms.templates import TEMPLATES
 
 
-class Mismatch(AssertionError):
-    """Its text has the program, and the command that repeats the failure."""
+class Outcome(NamedTuple):
+    counts: dict
+    failure: str | None
 
 
-def _recipe(rng):
-    if rng.random() < 0.3:
-        return rng.choice([CAUTIOUS, rng.choice(TEMPLATES)])
-    return space.recipe_of({name: rng.choice(values) for name, values in _COORDINATES.items()})
+def _coordinate(values, die):
+    """Low dice leave the step out. Among many sizes the small are favoured, as arrays are small."""
+    sizes = isinstance(values[-1], int) and len(values) > 4
+    least = 160 if sizes else 96
+    if die < least:
+        return values[0]
+    place = ((die - least) / (256 - least)) ** (3 if sizes else 1)
+    return values[1 + int(place * (len(values) - 1))]
+
+
+def _recipe(dice, subgraph):
+    source, template, *rest = bytes.fromhex(dice)
+    if not source:
+        return ()
+    if source < 112:
+        return TEMPLATES[template % len(TEMPLATES)]
+    dimensions, rolls = space.dimensions(subgraph, host.machine()), itertools.cycle(rest)
+    return space.recipe_of(
+        {name: _coordinate(dimensions[name], next(rolls)) for name in dimensions}
+    )
 
 
 def defined(source, name="program"):
@@ -59,43 +59,86 @@ def defined(source, name="program"):
     return scope[name]
 
 
-def check(seed):
-    """Counts what became of the program and of each call. Raises `Mismatch`."""
-    rng = random.Random(seed)
-    floats = rng.random() < 0.7
-    source = Generator(rng, floats).source()
-    notes = []
-    try:
-        return _check(defined(source), rng, lambda call: arguments(seed, call, floats), notes)
-    except Exception as error:
-        parts = [f"seed {seed}; repeat with: python scripts/fuzz.py --seed {seed}", source, *notes]
-        raise Mismatch("\n".join([*parts, traceback.format_exc(-3)])) from error
+class Trial:
+    """One case on its way. A failure's text has the program, its recipes and its arguments."""
+
+    def __init__(self, case):
+        self.case, self.counts, self.code, self.failure = case, Counter(), None, None
+        self._notes = [f"math={case.math} speculate={case.speculate} optimise={case.optimise}"]
+
+    @contextlib.contextmanager
+    def watched(self):
+        try:
+            yield
+        except Exception:
+            self.failure = "\n".join([self.case.source, *self._notes, traceback.format_exc(-3)])
+
+    def translate(self):
+        case, self._function = self.case, defined(self.case.source)
+        first = case.arguments(case.calls[0])
+        try:
+            prepared = pipeline.prepare(self._function, first, None, case.math, case.speculate)
+        except Unsupported as refusal:
+            self.counts.update(["refused", f"refused: {refusal.problem}"])
+            return
+        self._interface, bodies = prepared.interface, []
+        for dice, subgraph in zip(itertools.cycle(case.dice), prepared.subgraphs, strict=False):
+            wanted = _recipe(dice, subgraph)
+            self._notes.append(f"recipe, where legal: {recipes.describe(wanted)}")
+            recipe, body = recipes.adapt(wanted, subgraph, host.machine())
+            self._notes[-1] = f"recipe: {recipes.describe(recipe)}"
+            self.counts |= Counter({f"step {step.name}" for step in recipe})
+            bodies.append(body)
+        with mock.patch.object(work, "WORTH_THREADS", 0.0):
+            self.code = pipeline.emit(prepared, bodies)
+
+    def run(self, library):
+        case, kernel = self.case, Kernel(library, self._interface)
+        fetch = fetcher(self._interface.reads, (0, 2**62))
+        self.counts[f"compiled {'with optimisation' if case.optimise else 'at -O0'}"] += 1
+        for k, call in enumerate(case.calls):
+            theirs, ours = case.arguments(call), case.arguments(call)
+            shown = (f"{v.dtype}{v.shape}{v.strides}" if np.ndim(v) else repr(v) for v in ours)
+            self._notes.append(f"call {k}: {' '.join(shown)} {call.overlap} {call.special}".strip())
+            inputs = fetch(self._function, ours)
+            verdict = _compare(self._function, kernel, inputs, theirs, ours, case.data == "real")
+            assert k or verdict != "rejected", "the guards refuse the call that was compiled"
+            self.counts[f"{'later' if k else 'first'} call {verdict}"] += 1
 
 
-def _check(function, rng, make_args, notes):
-    math = rng.choice(["safe", "safe", "safe", "exact", "fast"])
-    try:
-        prepared = pipeline.prepare(function, make_args(0), None, math, rng.random() < 0.85)
-    except Unsupported as refusal:
-        return Counter(["refused", f"refused: {refusal.problem}"])
-    adapted = [recipes.adapt(_recipe(rng), part, host.machine()) for part in prepared.subgraphs]
-    notes += [f"math={math}", *(recipes.describe(recipe) for recipe, _ in adapted)]
-    with mock.patch.object(work, "WORTH_THREADS", 0.0):
-        code = pipeline.emit(prepared, [body for _, body in adapted])
-    kernel = Kernel(toolchain.build(code), prepared.interface)
-    fetch = fetcher(prepared.interface.reads, (0, 2**62))
-    counts = Counter(["compiled", *{f"step {s.name}" for recipe, _ in adapted for s in recipe}])
-    for call in range(CALLS):
-        theirs, ours = make_args(call), make_args(call)
-        shown = (f"{v.dtype}{v.shape}{v.strides}" if np.ndim(v) else repr(v) for v in ours)
-        notes.append(f"call {call}: {' '.join(shown)}")
-        verdict = _compare(function, kernel, fetch(function, ours), theirs, ours)
-        assert call or verdict != "rejected", "the guards refuse the call that was compiled"
-        counts[f"{'later' if call else 'first'} call {verdict}"] += 1
-    return counts
+def _run_together(trials):
+    """Where the C compiler refuses the lot, each is built alone, to find the one at fault."""
+    library = None
+    if len(trials) > 1:
+        with contextlib.suppress(toolchain.CompileError):
+            library = building.build_together([trial.code for trial in trials])
+    for number, trial in enumerate(trials):
+        with trial.watched():
+            if library:
+                building.choose(library, number)
+            trial.run(library or building.build_unoptimised(trial.code))
 
 
-def _compare(function, kernel, inputs, theirs, ours):
+def compare(cases):
+    """The outcome of each case. Optimised ones are built alone, just as the product builds them."""
+    trials = list(map(Trial, cases))
+    for trial in trials:
+        with trial.watched():
+            trial.translate()
+            if trial.code and trial.case.optimise:
+                trial.run(toolchain.build(trial.code))
+    _run_together([trial for trial in trials if trial.code and not trial.case.optimise])
+    return [Outcome(trial.counts, trial.failure) for trial in trials]
+
+
+def _signs(value):
+    """Equal numbers with equal signs have equal bits. NaNs may differ, as between processors."""
+    if isinstance(value, tuple):
+        return tuple(map(_signs, value))
+    return None if value is None else np.signbit(value) & (value == 0)
+
+
+def _compare(function, kernel, inputs, theirs, ours, bits):
     if inputs is None:
         return "rejected"
     actual = failure = expected = error = None
@@ -122,5 +165,7 @@ def _compare(function, kernel, inputs, theirs, ours):
         assert alike, f"compiled code gives {failure}, and NumPy {error!r}"
     assert_same(actual, expected, exact=True)
     assert_same(ours, theirs, exact=True, where="arguments")
+    if bits:
+        assert_same(_signs((actual, ours)), _signs((expected, theirs)), where="signs of zeros")
     assert sharing(actual, ours) == sharing(expected, theirs), "results alias otherwise"
     return "raised" if error else "matched"

@@ -1,0 +1,87 @@
+"""Compares cases in another process, so that a crash or an endless loop is one more failure."""
+
+import contextlib
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.fuzz.cases import Case
+from tests.fuzz.differential import Outcome, compare
+from tuner.runtime import toolchain
+
+_CASES_PER_PROCESS = 800
+"""Loaded libraries, and the cache that holds them, go only when the process ends."""
+_CPU_SECONDS = 240
+"""For one request. Time on the clock is not limited, so a run may be paused or starved."""
+
+
+def sanitizers():
+    """The environment in which all compiled code runs under AddressSanitizer and UBSan."""
+    ask = ["gcc", "-print-file-name=libasan.so"]
+    return {
+        "TUNER_CC": "gcc",
+        "TUNER_CFLAGS": "-fsanitize=address,undefined -fno-sanitize-recover=all",
+        "LD_PRELOAD": subprocess.check_output(ask, text=True).strip(),
+        "ASAN_OPTIONS": "detect_leaks=0",
+    }
+
+
+class Worker(contextlib.ExitStack):
+    """Starts a process when it needs one. Closing ends that process."""
+
+    def __init__(self, environment):
+        super().__init__()
+        self._environment, self._left = environment, 0
+
+    def _start(self):
+        self.close()
+        folder = self.enter_context(tempfile.TemporaryDirectory(prefix="tuner-fuzz-"))
+        self._errors, self._left = Path(folder, "errors"), _CASES_PER_PROCESS
+        private = {"TUNER_CACHE": folder, "OMP_WAIT_POLICY": "passive"}
+        with self._errors.open("w") as errors:
+            process = subprocess.Popen(
+                [sys.executable, "-m", __name__],
+                cwd=Path(__file__).parents[2],
+                env=os.environ | self._environment | private,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
+            )
+        self._process = self.enter_context(process)
+
+    def compare(self, cases):
+        if self._left <= 0:
+            self._start()
+        self._left -= len(cases)
+        print(json.dumps(cases), file=self._process.stdin, flush=True)
+        if answer := self._process.stdout.readline():
+            return [Outcome(*fields) for fields in json.loads(answer)]
+        status, self._left = self._process.wait(), 0
+        if status == -signal.SIGINT:
+            raise KeyboardInterrupt
+        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        death = f"the process ended: {how}\n{self._errors.read_text()[:3000]}"
+        alone = [self.compare([case])[0] for case in cases] if len(cases) > 1 else []
+        if any(outcome.failure for outcome in alone):
+            return alone
+        return [Outcome({}, f"{case.source}\n{death}") for case in cases]
+
+
+def _serve():
+    toolchain._SECONDS_ALLOWED = None
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _, hard = resource.getrlimit(resource.RLIMIT_CPU)
+    for line in sys.stdin:
+        resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + _CPU_SECONDS, hard))
+        print(json.dumps(compare(map(Case.from_json, json.loads(line)))), flush=True)
+
+
+if __name__ == "__main__":
+    _serve()
