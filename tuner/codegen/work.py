@@ -13,6 +13,8 @@ from tuner.transforms.walk import bodies, expressions, loads, subexpressions, su
 WORTH_THREADS = 24_000.0
 """Operations. Starting and joining a team takes about two microseconds."""
 _UNKNOWN_TRIPS = Const(16)
+_LARGEST_ESTIMATE = 40
+"""Nodes. Through a chain of `Let`s, substitution would double the size again and again."""
 _FLOAT = "float64"
 
 
@@ -31,7 +33,10 @@ def work(body: Body, typical: Mapping[Var, Expr | None] | None = None) -> Expr:
     def estimate(expr: Expr) -> Expr | None:
         inner = {var: typical[var] for var in variables(expr) if var in typical}
         known = {var: value for var, value in inner.items() if value is not None}
-        return None if loads(expr) or len(known) < len(inner) else substitute(expr, known)
+        if loads(expr) or len(known) < len(inner):
+            return None
+        value = substitute(expr, known)
+        return value if sum(1 for _ in subexpressions(value)) <= _LARGEST_ESTIMATE else None
 
     for stmt in body:
         fixed += 1 + sum(map(_weight, subexpressions(*expressions(stmt))))
