@@ -18,9 +18,11 @@ from tuner.transforms.ir import Alloc, Body, Call, Check, For, Let, Program, Reg
 from tuner.transforms.keys import key_of
 from tuner.transforms.loops import Refusal, addressed, checks, depth, has_loops, obstacle
 from tuner.transforms.normal import normalised, shifted
+from tuner.transforms.privatising import privatise
 from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope, map_nested
 from tuner.transforms.subgraph import Subgraph
+from tuner.transforms.sweeps import is_one_piece
 
 _MOST_NESTS = 24
 """How many nests one subgraph may hold. It bounds the cost of a step."""
@@ -34,7 +36,8 @@ def cut(program: Program) -> tuple[Program, tuple[Subgraph, ...]]:
     for guard in program.guards:
         scope = scope.assuming(guard)
     cutter = _Cutter(program, scope)
-    body = shifted(forward(cutter.names.distinct(program.body), scope))
+    body = privatise(cutter.names.distinct(program.body), scope, cutter.names)
+    body = shifted(forward(body, scope))
     body = cutter.numbered(cutter.block(body, scope), scope, ())
     return replace(program, body=body), tuple(cutter.subgraphs)
 
@@ -93,7 +96,8 @@ class _Cutter:
     def _item(self, stmt: Stmt, scope: Scope) -> Stmt | _Group:
         if not isinstance(stmt, For) or obstacle(stmt.body) or not has_loops([stmt]):
             return map_nested(stmt, scope, self.block)
-        if has_loops(stmt.body) and dependences.kind(stmt, scope) == "serial":
+        sweeps = has_loops(stmt.body) and dependences.kind(stmt, scope) == "serial"
+        if sweeps and not is_one_piece(stmt, scope):
             driver = map_nested(stmt, scope, self.block)
             if sum(isinstance(inner, Region) for inner in walk.statements([driver])) > 1:
                 return driver

@@ -158,6 +158,15 @@ def retired(body: Body) -> Body:
     )
 
 
+def with_own_axes(body: Body) -> Body:
+    """The statements with a new axis on each loop that has one, so that roles tell copies apart."""
+
+    def relabel(stmt: Stmt) -> Body:
+        return (replace(stmt, axis=stmt.var.name) if isinstance(stmt, For) and stmt.axis else stmt,)
+
+    return walk.rewrite_statements(body, relabel)
+
+
 def obstacle(body: Body) -> str | None:
     """What fixes the order of these statements whatever their dependences, if anything."""
     for stmt in walk.statements(body):

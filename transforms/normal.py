@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 from tuner.transforms import build, dependences, walk
 from tuner.transforms.distribution import distribute
+from tuner.transforms.expansion import expanded, inlined
 from tuner.transforms.expr import ZERO, Expr, Var
 from tuner.transforms.ir import Body, For, Stmt, Store
-from tuner.transforms.loops import Refusal, coefficient, elements, has_loops, rebased
+from tuner.transforms.loops import (
+    Refusal,
+    coefficient,
+    elements,
+    has_loops,
+    is_tiny,
+    obstacle,
+    rebased,
+)
 from tuner.transforms.permutation import swap
 from tuner.transforms.renaming import Renamer, binders
 from tuner.transforms.scope import Scope, map_nested, scoped
-from tuner.transforms.strides import stride_costs
+from tuner.transforms.strides import FAR, jump_cost, step_cost, stride_costs
+from tuner.transforms.turning import turned
 
 
 def shifted(body: Body, around: frozenset[Var] = frozenset()) -> Body:
@@ -51,11 +62,58 @@ def _distributed(body: Body, scope: Scope, names: Renamer) -> Body:
     result: list[Stmt] = []
     for stmt, here in scoped(body, scope):
         stmt = map_nested(stmt, here, lambda inner, at: _distributed(inner, at, names))
-        if isinstance(stmt, For) and not _is_sweep(stmt, here):
-            result += distribute(stmt, here, names)
-        else:
+        if not isinstance(stmt, For):
             result.append(stmt)
+            continue
+        for piece in (stmt,) if _is_sweep(stmt, here) else distribute(stmt, here, names):
+            assert isinstance(piece, For)
+            result += _by_rows(piece, here, names)
     return tuple(result)
+
+
+def _by_rows(loop: For, scope: Scope, names: Renamer) -> Body:
+    """`for j: t = 0; for k: t += a[k, j]; F(t)` becomes `t[:] = 0; for k: for j: ...; for j: F`.
+
+    If `F` feeds later sums, the nest is turned instead. A loop that gains nothing stays as it is.
+    """
+    if len(loop.body) < 2 or not _column_walks(loop) or obstacle(loop.body):
+        return (loop,)
+    plain = replace(loop, body=inlined(loop.body, scope))
+    used = walk.free(plain.body[position] for position in _column_walks(plain))
+    scalars = {name for name, one in used.items() if isinstance(one, Var) or not one.shape}
+    try:
+        allocs, wide = expanded(plain, scalars, scope, names)
+    except Refusal:
+        return (loop,)
+    pieces = distribute(wide, scope, names)
+    changed = tuple(new for piece in pieces for new in _exchanged(piece, scope, names))
+    return (loop,) if changed == pieces else allocs + changed
+
+
+def _column_walks(loop: For) -> list[int]:
+    """The positions of the inner loops that leap through memory where this loop would not."""
+    if is_tiny(loop) or walk.loads(loop.lower, loop.upper):
+        return []
+    return [
+        position
+        for position, inner in enumerate(loop.body)
+        if isinstance(inner, For) and not is_tiny(inner) and not has_loops(inner.body)
+        if jump_cost(inner.body, loop.var) == 0 and _leaps(inner)
+    ]
+
+
+def _leaps(loop: For) -> bool:
+    return any(step_cost(one.buffer, one.index, loop.var) >= FAR for one in elements(loop.body))
+
+
+def _exchanged(loop: Stmt, scope: Scope, names: Renamer) -> Body:
+    assert isinstance(loop, For)
+    for position in _column_walks(loop):
+        with suppress(Refusal):
+            if len(loop.body) == 1:
+                return (swap(loop, scope),)
+            return turned(loop, position, scope, names)
+    return (loop,)
 
 
 def _is_sweep(loop: For, scope: Scope) -> bool:

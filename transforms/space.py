@@ -14,15 +14,18 @@ from tuner.transforms.recipe import Recipe
 from tuner.transforms.steps import (
     AsWritten,
     Blas,
+    Blocks,
     Fuse,
     Interchange,
     Parallelise,
+    Skew,
     Step,
     Tile,
     UnrollJam,
     Vectorise,
 )
 from tuner.transforms.steps.fuse import DEEPEST
+from tuner.transforms.steps.parallelise import SCHEDULES
 from tuner.transforms.steps.schedule import Schedule
 from tuner.transforms.subgraph import Subgraph
 
@@ -36,6 +39,9 @@ _ROWS = (0, 4, 16, 32, 64, 128, 256, 512)
 _FACTORS = (1, 2, 3, 4, 6, 8)
 _CHUNKS = (1, 4, 16, 64, 256, 1024)
 _VECTORS = (1, 2, 3, 4)
+_BLOCKS = (0, 8, 16, 32, 64, 128)
+_SKEWS = (0, 2, 4, 6, 8)
+_DIAGONAL_TILES = (0, 128, 256, 1024)
 
 
 def dimensions(subgraph: Subgraph, machine: Machine) -> dict[str, tuple[Any, ...]]:
@@ -52,8 +58,15 @@ def dimensions(subgraph: Subgraph, machine: Machine) -> dict[str, tuple[Any, ...
         "fuse": tuple(sorted(fusions)),
         **_loop_dimensions([fusions[depth] for depth in (DEEPEST, 0) if depth in fusions]),
     }
+    if _tried(Blocks(), start):
+        # Blocks make products, and free rows that had to run in order.
+        found |= {"blocks": _BLOCKS, "blas": (NONE, "serial", "parallel")}
+        found["parallel"] = tuple(dict.fromkeys((*found["parallel"], "free")))
+        found["vector"] = tuple(dict.fromkeys((*found["vector"], "unit")))
+    if _tried(Skew(), start):
+        found |= {"skew": _SKEWS, "diagonals": _DIAGONAL_TILES}
     if len(found["parallel"]) > 1:
-        found |= {"schedule": ("static", "cyclic", "dynamic"), "chunk": _CHUNKS}
+        found |= {"schedule": SCHEDULES, "chunk": _CHUNKS}
     if len(found["vector"]) > 1:
         branches = any(isinstance(stmt, If) for stmt in walk.statements(subgraph.body))
         found |= {"vectors": _VECTORS, "masks": (True, False) if branches else ()}
@@ -94,16 +107,20 @@ def _tried(step: Step, schedule: Schedule) -> Schedule | None:
 def recipe_of(point: Mapping[str, Any]) -> Recipe:
     """The recipe at a point. Its steps may not all be legal together: replay it with `adapt`."""
     steps: list[Step] = [AsWritten()] if point.get("written") else []
+    if point.get("blocks"):
+        steps.append(Blocks(point["blocks"]))
     if point.get("blas", NONE) != NONE:
         steps.append(Blas(point["blas"] == "parallel"))
     if point.get("fuse"):
         steps.append(Fuse(point["fuse"]))
+    if point.get("skew"):
+        steps.append(Skew(point["skew"], point.get("diagonals", 0)))
     if point.get("interchange", NONE) != NONE:
         steps.append(Interchange(*point["interchange"].split("/")))
     steps += (Tile(role, rows) for role in _LEVELS if (rows := point.get(f"tile.{role}")))
     if point.get("parallel", NONE) != NONE:
         schedule = point.get("schedule", "static")
-        chunk = 1 if schedule == "static" else point.get("chunk", 1)
+        chunk = 1 if schedule in ("static", "balanced") else point.get("chunk", 1)
         steps.append(Parallelise(point["parallel"], schedule, chunk))
     factors = ((role, point.get(f"jam.{role}", 1)) for role in reversed(_LEVELS))
     steps += (UnrollJam(role, factor) for role, factor in factors if factor > 1)
@@ -135,6 +152,10 @@ def _coordinates(step: Step, dimensions: Dimensions) -> dict[str, Any]:
             return {"written": True}
         case Blas():
             return {"blas": "parallel" if step.parallel else "serial"}
+        case Blocks():
+            return {"blocks": step.size}
+        case Skew():
+            return {"skew": step.rows, "diagonals": step.tile}
         case Fuse():
             return {"fuse": step.depth}
         case Interchange():

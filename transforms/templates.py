@@ -6,9 +6,11 @@ from tuner.transforms.recipe import Recipe
 from tuner.transforms.steps import (
     AsWritten,
     Blas,
+    Blocks,
     Fuse,
     Interchange,
     Parallelise,
+    Skew,
     Tile,
     UnrollJam,
     Vectorise,
@@ -37,6 +39,7 @@ TEMPLATES: tuple[Recipe, ...] = (
     (Fuse(), Parallelise("free", "cyclic", 4), Vectorise("inner", 1, masks=False)),
     (Fuse(), Parallelise("free", "dynamic", 4), _VECTORS),
     (Fuse(), Parallelise("free", "dynamic", 256)),
+    (Fuse(), Parallelise("free", "balanced"), _VECTORS),
     # Threads that share no accumulator.
     (Fuse(), Parallelise("parallel.0"), _VECTORS),
     # Rows that share their loads.
@@ -51,6 +54,12 @@ TEMPLATES: tuple[Recipe, ...] = (
     (Fuse(), _THREADS, Vectorise("next", 2)),
     (Fuse(), _THREADS, Vectorise("outer", 2)),
     (Fuse(), Interchange("next", "inner"), _THREADS, Vectorise("next", 2)),
+    # Factorisations, triangular solves, and rows of products.
+    (Blocks(16), Blas(), Fuse(), _THREADS, _VECTORS),
+    (Blocks(64), Blas(), Fuse(), _THREADS, _VECTORS),
+    # Recurrences in two dimensions.
+    (Skew(8), _VECTORS),
+    (Skew(4, 256), _VECTORS),
     # Register tiles for products over any semiring.
     (Interchange("next", "inner"), _THREADS, UnrollJam("third", 4), _VECTORS),
     (Interchange("third", "inner"), Tile("next", 32), _THREADS, UnrollJam("third", 4), _VECTORS),

@@ -12,13 +12,16 @@ from tuner.transforms.recipe import adapt
 from tuner.transforms.steps import (
     AsWritten,
     Blas,
+    Blocks,
     Fuse,
     Interchange,
     Parallelise,
+    Skew,
     Tile,
     UnrollJam,
     Vectorise,
 )
+from tuner.transforms.steps.parallelise import SCHEDULES
 from tuner.transforms.templates import TEMPLATES
 
 ROLES = ["outer", "inner", "next", "third", "unit", "free", "parallel.0", "reduction.0"]
@@ -145,11 +148,13 @@ def random_step(rng):
         [
             AsWritten(),
             Blas(),
+            Blocks(rng.choice([2, 3])),
+            Skew(2, rng.choice([0, 2])),
             Fuse(rng.choice([1, 2, 8])),
             Interchange(*rng.sample(ROLES[:4], 2)),
             Tile(role, rng.choice([1, 2])),
             UnrollJam(role, rng.choice([2, 3])),
-            Parallelise(role, rng.choice(["static", "cyclic", "dynamic"]), rng.choice([1, 2])),
+            Parallelise(role, rng.choice(SCHEDULES), rng.choice([1, 2])),
             Vectorise(role, rng.choice([1, 2]), rng.random() < 0.8),
         ]
     )

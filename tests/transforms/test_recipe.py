@@ -13,9 +13,11 @@ from tuner.transforms.steps import (
     STEPS,
     AsWritten,
     Blas,
+    Blocks,
     Fuse,
     Interchange,
     Parallelise,
+    Skew,
     Tile,
     UnrollJam,
     Vectorise,
@@ -24,8 +26,10 @@ from tuner.transforms.templates import CAUTIOUS, TEMPLATES
 
 EVERY_STEP = (
     AsWritten(),
+    Blocks(16),
     Blas(parallel=False),
     Fuse(2),
+    Skew(4, 256),
     Interchange("next", "inner"),
     Tile("reduction.0", 16),
     Parallelise("outer", "cyclic", 8),

@@ -2,18 +2,22 @@
 
 from tuner.transforms.steps.as_written import AsWritten
 from tuner.transforms.steps.blas import Blas
+from tuner.transforms.steps.blocks import Blocks
 from tuner.transforms.steps.fuse import Fuse
 from tuner.transforms.steps.interchange import Interchange
 from tuner.transforms.steps.parallelise import Parallelise
 from tuner.transforms.steps.schedule import Step
+from tuner.transforms.steps.skew import Skew
 from tuner.transforms.steps.tile import Tile
 from tuner.transforms.steps.unroll_jam import UnrollJam
 from tuner.transforms.steps.vectorise import Vectorise
 
 STEPS: tuple[type[Step], ...] = (
     AsWritten,
+    Blocks,
     Blas,
     Fuse,
+    Skew,
     Interchange,
     Tile,
     Parallelise,
@@ -26,9 +30,11 @@ __all__ = [
     "STEPS",
     "AsWritten",
     "Blas",
+    "Blocks",
     "Fuse",
     "Interchange",
     "Parallelise",
+    "Skew",
     "Step",
     "Tile",
     "UnrollJam",

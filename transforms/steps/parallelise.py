@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
-from tuner.transforms import build, walk
+from tuner.transforms import build, dependences, walk
 from tuner.transforms.bounds import hull
-from tuner.transforms.expr import ONE, THREADS, ZERO, Const, Expr, Var
+from tuner.transforms.expr import ITEMSIZE, ONE, THREADS, ZERO, Buffer, Const, Expr, Var
 from tuner.transforms.ir import Body, Call, For, If, Let, Stmt, While
 from tuner.transforms.loops import Refusal, extent, has_loops, loops_in, pinned, unordered
 from tuner.transforms.machine import Machine
@@ -16,7 +16,10 @@ from tuner.transforms.scope import THREADED, Scope
 from tuner.transforms.steps.panels import Panels, outermost
 from tuner.transforms.steps.partials import Accumulator, privatised
 from tuner.transforms.steps.schedule import Schedule, Step
+from tuner.transforms.steps.shares import balanced, collapsed, next_level, uneven_work
 from tuner.transforms.strides import lanes
+
+SCHEDULES = ("static", "balanced", "cyclic", "dynamic")
 
 _UNKNOWN_TRIPS = 16
 _WORK_PER_PRIVATE_ELEMENT = 8
@@ -27,6 +30,8 @@ class Parallelise(Step):
     """Run the outermost loop of an axis on all threads.
 
     static    each thread takes one contiguous share
+    balanced  the same, but the shares of a triangle or of compressed rows hold equal work, and
+              those of two perfectly nested loops are cut from both
     cyclic    threads take turns, `chunk` iterations each
     dynamic   an idle thread takes the next `chunk` iterations
 
@@ -38,12 +43,12 @@ class Parallelise(Step):
     """
 
     loop: str
-    schedule: Literal["static", "cyclic", "dynamic"] = "static"
+    schedule: Literal["static", "balanced", "cyclic", "dynamic"] = "static"
     chunk: int = 1
 
     name: ClassVar = "parallelise"
     role_fields: ClassVar = ("loop",)
-    choices: ClassVar = {"schedule": ("static", "cyclic", "dynamic"), "chunk": range(1, 4097)}
+    choices: ClassVar = {"schedule": SCHEDULES, "chunk": range(1, 4097)}
 
     def apply(self, schedule: Schedule) -> Schedule:
         axes, names = schedule.axes(self, self.loop), schedule.renamer()
@@ -65,32 +70,43 @@ class Parallelise(Step):
         return schedule.rewrite(self, rule)
 
     def describe(self) -> str:
-        how = "" if self.schedule == "static" else f" ({self.schedule}, chunks of {self.chunk})"
+        chunks = f" ({self.schedule}, chunks of {self.chunk})"
+        how = {"static": "", "balanced": " (balanced)"}.get(self.schedule, chunks)
         return f"run the {self.loop} loop in parallel{how}"
 
     def _shared(self, panels: Panels, machine: Machine, names: Renamer) -> Body:
         root, scope = panels.root, panels.scope
         sums = [Accumulator.of(*found, root, scope) for found in sorted(panels.accumulated())]
         innermost = not any(has_loops(loop.body) for loop in panels.targets)
-        if not (sums or panels.around or innermost or self.schedule == "cyclic"):
-            if self.schedule == "static":
-                return (replace(root, kind="static"),)
-            return (replace(root, kind="dynamic", width=self.chunk),)
+        work, parts = _work((root,), {}, root), names.var("parts")
+        if innermost and scope.facts.order and scope.facts.at_most(work, machine.l1):
+            raise Refusal(f"loop {root.var.name} is too short for threads")
+        even = self.schedule == "balanced" and _evened(panels, bool(sums), parts, names)
+        if not (sums or panels.around or innermost or even or self.schedule == "cyclic"):
+            if self.schedule == "dynamic":
+                return (replace(root, kind="dynamic", width=self.chunk),)
+            return (replace(root, kind="static"),)
         private = build.add(*(build.product(one.shape) for one in sums if one.shape))
-        grain = build.add(machine.l1, build.mul(private, _WORK_PER_PRIVATE_ELEMENT))
-        parts = names.var("parts")
-        worthwhile = build.maximum(build.floordiv(_work((root,), {}, root), grain), 1)
         run = 16 * lanes(root.body, machine) if innermost else 1
-        lets, loop = self._pieces(panels, parts, run, private != ZERO, names)
+        lets, loop = even or self._pieces(panels, parts, run, private != ZERO, names)
         allocs, combines = [], []
         for accumulator in sums:
             alloc, loop, combine = privatised(accumulator, loop, names)
             allocs.append(alloc)
             combines.append(combine)
         body: Body = (*lets, *allocs, loop, *combines)
+        grain = build.add(machine.l1, build.mul(private, _WORK_PER_PRIVATE_ELEMENT))
+        most = build.floordiv(work, grain)
         if private != ZERO:
-            body = (If(build.less(ONE, parts), body, names.copy((root,)), span=root.span),)
-        return (Let(parts, build.minimum(worthwhile, THREADS), span=root.span), *body)
+            most = build.minimum(most, _affordable(sums, root, machine))
+        counted = Let(parts, build.minimum(build.maximum(most, 1), THREADS), span=root.span)
+        if private != ZERO:
+            return counted, If(build.less(ONE, parts), body, names.copy((root,)), span=root.span)
+        if innermost and scope.facts.order:
+            # Started again and again, a short loop would spend most of its time on its shares.
+            long = build.less_equal(2 * machine.l1, work)
+            return (If(long, (counted, *body), names.copy((root,)), span=root.span),)
+        return counted, *body
 
     def _pieces(
         self, panels: Panels, parts: Var, run: int, arrays: bool, names: Renamer
@@ -102,7 +118,7 @@ class Parallelise(Step):
         def stretch(number: Expr, size: Expr) -> Body:
             return panels.clipped(build.add(panels.lower, build.mul(number, size)), size)
 
-        if self.schedule == "static":
+        if self.schedule in ("static", "balanced"):
             share, step = names.var("share"), min(run, 16)
             size = build.mul(build.ceildiv(length, build.mul(parts, step)), step)
             let = Let(share, build.maximum(size, 0), span=loop.span)
@@ -115,6 +131,37 @@ class Parallelise(Step):
         body = stretch(build.add(build.mul(turn, parts), part), size)
         turns = For(turn, ZERO, build.ceildiv(chunks, parts), body, span=loop.span)
         return (), replace(loop, body=(turns,))
+
+
+def _evened(panels: Panels, sums: bool, parts: Var, names: Renamer) -> tuple[Body, For] | None:
+    """What finds shares of equal work and the loop over them, if even stretches might not be."""
+    root, scope, part = panels.root, panels.scope, names.var("part")
+    if panels.around:
+        return None
+    if work := uneven_work(root, scope):
+        finding, body = balanced(root, work, part, parts, names)
+    elif not sums and (inner := next_level(root)) and _is_parallel(inner, scope.inside(root)):
+        finding, body = collapsed(root, inner, part, parts, names)
+    else:
+        return None
+    return finding, For(part, ZERO, parts, body, "static", span=root.span)
+
+
+def _is_parallel(loop: For, scope: Scope) -> bool:
+    return dependences.kind(loop, scope) == "parallel"
+
+
+def _affordable(sums: list[Accumulator], root: For, machine: Machine) -> Expr:
+    """How many copies of the accumulators fit in the cache, or in as much as the nest reads."""
+
+    def size(buffer: Buffer, shape: tuple[Expr, ...]) -> Expr:
+        return build.mul(build.product(shape), ITEMSIZE[buffer.dtype])
+
+    loaded = walk.read((root,))
+    inputs = (one for name, one in walk.free((root,)).items() if name in loaded)
+    read = build.add(*(size(one, one.shape) for one in inputs if isinstance(one, Buffer)))
+    each = build.add(*(size(one.buffer, one.shape) for one in sums))
+    return build.floordiv(build.maximum(read, max(machine.l2, 1 << 20)), build.maximum(each, 1))
 
 
 def _single_threaded(body: Body) -> Body:

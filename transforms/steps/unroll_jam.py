@@ -18,6 +18,7 @@ from tuner.transforms.loops import (
     pinned,
     rebased,
     require_plain,
+    retired,
     unordered,
     wrapped,
 )
@@ -65,12 +66,16 @@ class UnrollJam(Step):
         rest = inner[-1].body if inner else loop.body
         copies = [names.copy(rest, {loop.var: build.add(first, k)}) for k in range(self.factor)]
         body = names.copy(wrapped(inner, sum(copies, ()))) if inner else _jammed(copies, names)
-        if len(loops_in(body)) == self.factor * len(loops_in(loop.body)):
+        if _scheduled(body) == self.factor * _scheduled(loop.body):
             raise Refusal(f"the loops inside loop {loop.var.name} differ in range from row to row")
         main = replace(loop, var=group, lower=ZERO, upper=groups, body=unordered(body))
         done = build.add(loop.lower, build.mul(build.maximum(groups, 0), self.factor))
         remainder = replace(loop, lower=build.maximum(done, loop.lower), kind="serial", width=1)
         return (*lets, main) if done == loop.upper else (*lets, main, remainder)
+
+
+def _scheduled(body: Body) -> int:
+    return sum(bool(loop.axis) for loop in loops_in(body))
 
 
 def _legal_band(loop: For, scope: Scope) -> list[For]:
@@ -99,6 +104,8 @@ def _jammed(copies: Sequence[Body], names: Renamer) -> Body:
         if alike and isinstance(first, For):
             bodies = [rebased(p, first.var, ZERO).body for p in peers if isinstance(p, For)]
             result.append(replace(first, body=_jammed(bodies, names)))
+        elif staggered := _staggered(peers, names):
+            result += staggered
         elif alike and isinstance(first, If):
             then, otherwise = zip(*map(walk.bodies, peers), strict=True)
             branches = _jammed(then, names), _jammed(otherwise, names)
@@ -106,6 +113,24 @@ def _jammed(copies: Sequence[Body], names: Renamer) -> Body:
         else:
             result += peers
     return tuple(result)
+
+
+def _staggered(peers: Sequence[Stmt], names: Renamer) -> Body:
+    """Rows of a triangle or a band share a loop over their common range, between their own ends."""
+    loops = [peer for peer in peers if isinstance(peer, For)]
+    if not loops or walk.loads(*walk.expressions(first := loops[0])):
+        return ()
+    starts = [build.integer_of(build.sub(loop.lower, first.lower)) for loop in loops]
+    stops = [build.integer_of(build.sub(loop.upper, first.upper)) for loop in loops]
+    if None in starts + stops or any(has_loops(loop.body) for loop in loops):
+        return ()
+    lower = build.add(first.lower, max(start or 0 for start in starts))
+    upper = build.add(first.upper, min(stop or 0 for stop in stops))
+    heads = (replace(x, upper=build.minimum(lower, x.upper)) for x in loops if x.lower != lower)
+    tails = (replace(x, lower=build.maximum(lower, upper)) for x in loops if x.upper != upper)
+    bodies = [rebased(loop, first.var, ZERO).body for loop in loops]
+    common = replace(first, lower=lower, upper=upper, body=_jammed(bodies, names))
+    return (*retired(names.copy(tuple(heads))), common, *retired(names.copy(tuple(tails))))
 
 
 def _with_sums_merged(copies: Sequence[Body], names: Renamer) -> Body:

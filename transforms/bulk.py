@@ -1,0 +1,316 @@
+"""Running a loop in blocks, with most of each block's work gathered into whole products.
+
+A loop that *looks left* sums terms that were ready before its block began. Those sums are made
+first, for the whole block. A loop that *looks right* updates elements that nothing needs before
+its block ends. Those updates are made last, from saved copies of their factors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from tuner.transforms import build, dependences, walk
+from tuner.transforms.bounds import hull
+from tuner.transforms.expansion import inlined
+from tuner.transforms.expr import TRUE, ZERO, Buffer, Expr, Load, Op, Var
+from tuner.transforms.ir import Alloc, Body, For, If, Stmt, Store
+from tuner.transforms.loops import (
+    Changing,
+    Refusal,
+    band,
+    checks,
+    coefficient,
+    depth,
+    extent,
+    is_tiny,
+    rebased,
+    require_plain,
+    wrapped,
+)
+from tuner.transforms.permutation import swap
+from tuner.transforms.renaming import Renamer, binders
+from tuner.transforms.scope import Scope, map_nested
+from tuner.transforms.turning import turned
+
+
+@dataclass(frozen=True, slots=True)
+class Blocked:
+    """`missed` counts the accumulations, two loops below the blocked one, that stayed whole."""
+
+    body: Body
+    missed: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Site:
+    """Two loops of the blocked one's body, and the accumulation that is alone in the inner."""
+
+    outer: For
+    inner: For
+    store: Store
+
+
+@dataclass(frozen=True, slots=True)
+class _Split:
+    """`new` replaces `old` in the block, with `before` and `after` around the block's loop."""
+
+    old: Stmt
+    new: Body
+    before: Body
+    after: Body = ()
+    worthwhile: Expr = TRUE
+
+
+def blocked(loop: For, size: int, scope: Scope, names: Renamer) -> Blocked:
+    """The loop in blocks of `size`, exchanged first with an inner loop if that gathers more."""
+    require_plain(loop)
+    if loop.kind != "serial" or checks(loop.body) or walk.loads(loop.lower, loop.upper):
+        raise Refusal(f"loop {loop.var.name} cannot be run in blocks")
+    found: list[Blocked] = []
+    for *head, main in _forms(loop, scope, names) if _sites(loop.body) else ():
+        assert isinstance(main, For)
+        if result := _in_blocks(main, size, scope, names):
+            found.append(replace(result, body=(*head, *result.body)))
+            if not result.missed:
+                break
+    if not found:
+        raise Refusal(f"no product can be gathered from blocks of loop {loop.var.name}")
+    return min(found, key=lambda result: result.missed)
+
+
+def _forms(loop: For, scope: Scope, names: Renamer) -> Iterator[Body]:
+    yield (loop,)
+    for position, inner in enumerate(loop.body):
+        if isinstance(inner, For) and depth(inner.body) == 1:
+            with suppress(Refusal):
+                if len(loop.body) == 1:
+                    yield (swap(loop, scope),)
+                else:
+                    yield turned(loop, position, scope, names)
+
+
+def _sites(body: Body) -> list[_Site]:
+    def loops(stmts: Body) -> list[For]:
+        return [stmt for stmt in stmts if isinstance(stmt, For) and not is_tiny(stmt)]
+
+    return [
+        _Site(outer, inner, store)
+        for outer in loops(body)
+        for inner in loops(outer.body)
+        if len(inner.body) == 1 and isinstance(store := inner.body[0], Store) and store.accumulate
+    ]
+
+
+def _in_blocks(loop: For, size: int, scope: Scope, names: Renamer) -> Blocked | None:
+    number = names.var("block")
+    blocks = For(number, ZERO, build.ceildiv(extent(loop), size), (), axis=loop.axis)
+    start = build.add(loop.lower, build.mul(number, size))
+    stop = build.minimum(loop.upper, build.add(start, size))
+    point = replace(loop, lower=start, upper=stop, body=_without_lets(loop.body, scope))
+    block = _Block(point, size, scope.inside(blocks), names)
+    sites, splits = _sites(point.body), []
+    for site in sites:
+        with suppress(Refusal):
+            splits.append(block.split(site, splits))
+    if not splits:
+        return None
+    body: Body = (replace(point, body=_replaced(point.body, splits)),)
+    for split in splits:
+        body = (*split.before, *body, *split.after)
+    result: Stmt = replace(blocks, body=body, span=loop.span)
+    worthwhile = build.all_of(*(split.worthwhile for split in splits))
+    if not scope.facts.holds(worthwhile):
+        result = If(worthwhile, (result,), names.copy((loop,)), span=loop.span)
+    return Blocked((result,), len(sites) - len(splits))
+
+
+def _without_lets(body: Body, scope: Scope) -> Body:
+    return tuple(map_nested(stmt, scope, _without_lets) for stmt in inlined(body, scope))
+
+
+def _replaced(body: Body, splits: list[_Split]) -> Body:
+    result: list[Stmt] = []
+    for stmt in body:
+        own = [split.new for split in splits if split.old is stmt]
+        result += own[0] if own else (walk.map_bodies(stmt, lambda b: _replaced(b, splits)),)
+    return tuple(result)
+
+
+def _factors(value: Expr, row: Changing, column: Var) -> list[Expr]:
+    """The largest parts of `value` that do not vary with both the row and the column."""
+    if not row.affects(value) or column not in walk.variables(value):
+        return [value]
+    if not isinstance(value, Op) or value.name == "choose":
+        raise Refusal("a term is not made of a row's part and a column's")
+    return [part for arg in value.args for part in _factors(arg, row, column)]
+
+
+class _Block:
+    """One block, which is the loop `point`, seen from just outside it."""
+
+    def __init__(self, point: For, size: int, scope: Scope, names: Renamer) -> None:
+        self._point, self._size, self._scope, self._names = point, size, scope, names
+        self._changing = Changing.within((point,), scope)
+
+    def split(self, site: _Site, earlier: list[_Split]) -> _Split:
+        outer, inner, store = site.outer, site.inner, site.store
+        bounds = outer.lower, outer.upper, inner.lower, inner.upper
+        if walk.loads(*bounds, *store.index):
+            raise Refusal("a range or a subscript depends on data")
+        if len(band(self._point)) > 2 and self._point.var not in walk.variables(*bounds):
+            raise Refusal("the nest is a whole product already")
+        moving = walk.variables(*store.index)
+        late = outer.var in moving and inner.var in moving
+        # Work that is put off could be missed by work that is brought forward, or be put off twice.
+        if any(late or split.after for split in earlier):
+            raise Refusal("the block has another product")
+        if late:
+            return self._put_off(outer, inner, store)
+        if inner.var not in moving:
+            return self._brought_forward(outer, inner, store)
+        if len(outer.body) > 1:
+            raise Refusal(f"loop {outer.var.name} does more than sum")
+        return self._brought_forward(inner, outer, store)
+
+    def _limit(self, bound: Expr, upper: bool) -> Expr:
+        """The greatest or least value of a loop's bound within the block."""
+        found = hull(bound, {self._point.var: (self._point.lower, self._point.upper)}, upper)
+        if found is None or self._changing.affects(found):
+            raise Refusal("a range varies with more than the blocked loop")
+        return found
+
+    def _widest(self, loop: For) -> For:
+        return replace(
+            loop, lower=self._limit(loop.lower, False), upper=self._limit(loop.upper, True)
+        )
+
+    def _common(self, loop: For) -> tuple[For, For]:
+        """The iterations that the whole block shares, and the others."""
+        lower, upper = self._limit(loop.lower, True), self._limit(loop.upper, False)
+        facts = self._scope.inside(self._point).facts
+        if (lower, upper) == (loop.lower, loop.upper):
+            rest = replace(loop, upper=lower)
+        elif upper == loop.upper:
+            rest = replace(loop, upper=facts.minimum(lower, upper))
+        elif lower == loop.lower:
+            rest = replace(loop, lower=facts.maximum(lower, upper))
+        else:
+            raise Refusal(f"both ends of loop {loop.var.name} move")
+        return replace(loop, lower=lower, upper=upper), rest
+
+    def _panel(self, hint: str, dtype: str, loop: For) -> Load:
+        """An element of a new array with a row for each iteration of the block."""
+        shape = tuple(build.maximum(extent(one), 0) for one in (self._point, loop))
+        index = tuple(build.sub(one.var, one.lower) for one in (self._point, loop))
+        return Load(Buffer(self._names.name(hint), dtype, shape), index)
+
+    def _inside(self, *loops: For) -> Scope:
+        return reduce(Scope.inside, (self._point, *loops), self._scope)
+
+    # Looking left
+
+    def _brought_forward(self, sums: For, terms: For, store: Store) -> _Split:
+        """Each iteration of `sums` has a sum over `terms`. Either may be the outer loop."""
+        around = [] if terms.body != (store,) else [sums]
+        dependences.require_reorderable(terms, self._inside(*around))
+        if not self._inside(sums).in_bounds(store.buffer, store.index):
+            raise Refusal("an empty sum may have no element to go to")
+        shift = self._shift(sums, store.value)
+        value = walk.substitute(store.value, {sums.var: build.sub(sums.var, shift)})
+        across = self._widest(rebased(replace(sums, body=()), sums.var, shift))
+        ready, rest = self._common(terms)
+        self._require_product(value, across, ready)
+        total = self._panel("ready", store.buffer.dtype, across)
+        gathering = replace(store, buffer=total.buffer, index=total.index, value=value)
+        product = wrapped([self._point, across, ready], (gathering,))
+        self._require_ready(product, sums if around else terms)
+        start = build.identity(str(store.accumulate), total.dtype)
+        fill = wrapped([self._point, across], (replace(gathering, value=start, accumulate=None),))
+        before = (Alloc(total.buffer), *self._names.copy(fill), *self._names.copy(product))
+        found = walk.substitute(total, {sums.var: build.add(sums.var, shift)})
+        adding = self._names.copy(wrapped([] if around else [sums], (replace(store, value=found),)))
+        if extent(rest) != ZERO:
+            return _Split(terms, (*adding, rest), before)
+        # Short sums would not repay their panel, which could outgrow the factors too.
+        long = build.less_equal(self._size // 2, extent(ready))
+        return _Split(terms, adding, before, worthwhile=long)
+
+    def _shift(self, loop: For, value: Expr) -> Expr:
+        """What to add to a counter so that it shares no subscript with the block's."""
+        for load in walk.loads(value):
+            for subscript in load.index:
+                if coefficient(subscript, loop.var) == 1:
+                    return build.mul(self._point.var, coefficient(subscript, self._point.var) or 0)
+        return ZERO
+
+    def _require_product(self, value: Expr, across: For, terms: For) -> None:
+        """Each load must be shared by many sums, and be safe over the widest ranges."""
+        counters = self._point.var, across.var, terms.var
+        local = frozenset(one.name for one in binders((self._point,)) if one not in counters)
+        scope = self._inside(across, terms)
+        safe = all(scope.in_bounds(load.buffer, load.index) for load in walk.loads(value))
+        if Changing(local).affects(value) or not safe:
+            raise Refusal("a term cannot be computed before its turn")
+        if not walk.variables(value).issuperset(counters):
+            raise Refusal("the sums of a block are all alike")
+        _factors(value, Changing(frozenset([self._point.var.name])), across.var)
+
+    def _require_ready(self, product: Body, nest: For) -> None:
+        """Nothing that runs in the block before a term is computed may write what it reads."""
+        point, scope = self._point, self._scope
+        so_far = replace(point, body=point.body[: point.body.index(nest) + 1])
+        earlier = dependences.between((point,), product, {point.var: "<"}, scope)
+        own = dependences.between((so_far,), product, {point.var: "="}, scope)
+        if found := next(earlier, None) or next(own, None):
+            raise Refusal(f"the terms are not ready: there is {found}")
+
+    # Looking right
+
+    def _put_off(self, rows: For, columns: For, store: Store) -> _Split:
+        point, counters = self._point, {rows.var, columns.var}
+        others = walk.variables(*store.index) - counters
+        if self._changing.affects(*others) or store.buffer in binders((point,)):
+            raise Refusal(f"the block does not come back to the same part of {store.buffer.name}")
+        dependences.require_reorderable(rows, self._inside())
+        (far_rows, near_rows), (far_columns, near_columns) = map(self._common, (rows, columns))
+        saved: dict[Expr, Load] = {}
+        saves: dict[bool, Body] = {False: (), True: ()}
+        row = Changing(frozenset(one.name for one in binders((rows,)) if one != columns.var))
+        for factor in filter(self._changing.affects, _factors(store.value, row, columns.var)):
+            by_column = columns.var in walk.variables(factor)
+            along = far_columns if by_column else far_rows
+            saved[factor] = element = self._panel("factor", factor.dtype, along)
+            saves[by_column] += (Store(element.buffer, element.index, factor, span=store.span),)
+        by_columns = wrapped([far_columns], saves[True])
+        self._require_steady(saves[False], columns, self._inside(rows))
+        self._require_steady(by_columns, rows, self._inside())
+        self._require_unseen(wrapped([point, far_rows, far_columns], (replace(store, value=TRUE),)))
+        late = replace(store, value=_with_parts(store.value, saved))
+        after = self._names.copy(wrapped([point, far_rows, far_columns], (late,)))
+        body = _replaced(rows.body, [_Split(columns, (*saves[False], near_columns), ())])
+        some = If(build.less(far_rows.lower, far_rows.upper), by_columns, span=rows.span)
+        new = (*self._names.copy((some, near_rows)), replace(far_rows, body=body))
+        return _Split(rows, new, tuple(Alloc(one.buffer) for one in saved.values()), after)
+
+    def _require_steady(self, saves: Body, loop: For, scope: Scope) -> None:
+        """The factors must be the same before the loop as they are in it."""
+        values = (stmt.value for stmt in saves if isinstance(stmt, Store))
+        safe = all(scope.in_bounds(load.buffer, load.index) for load in walk.loads(*values))
+        if not safe or any(dependences.between(saves, (loop,), {}, scope)):
+            raise Refusal(f"a factor changes during loop {loop.var.name}")
+
+    def _require_unseen(self, updates: Body) -> None:
+        """Nothing in the block may notice that the updates have not been made."""
+        if found := dependences.binding(
+            dependences.between(updates, (self._point,), {}, self._scope)
+        ):
+            raise Refusal(f"the updates cannot wait: there is {found}")
+
+
+def _with_parts(value: Expr, parts: dict[Expr, Load]) -> Expr:
+    if value in parts:
+        return parts[value]
+    return walk.with_operands(value, tuple(_with_parts(one, parts) for one in walk.operands(value)))
