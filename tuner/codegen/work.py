@@ -38,13 +38,20 @@ def work(body: Body, typical: Mapping[Var, Expr | None] | None = None) -> Expr:
         value = substitute(expr, known)
         return value if sum(1 for _ in subexpressions(value)) <= _LARGEST_ESTIMATE else None
 
+    def unclipped(bound: Expr, clip: str) -> Expr:
+        """A share of a range whose ends are unknown counts as the whole range."""
+        parts = bound.args if isinstance(bound, Op) and bound.name == clip else ()
+        known = [part for part in parts if estimate(part) is not None]
+        return known[0] if len(known) == 1 else bound
+
     for stmt in body:
         fixed += 1 + sum(map(_weight, subexpressions(*expressions(stmt))))
         if isinstance(stmt, Let):
             typical[stmt.var] = estimate(stmt.value)
         elif isinstance(stmt, For):
-            trips = estimate(build.sub(stmt.upper, stmt.lower)) or _UNKNOWN_TRIPS
-            middle = estimate(build.floordiv(build.add(stmt.lower, stmt.upper, -1), 2))
+            lower, upper = unclipped(stmt.lower, "maximum"), unclipped(stmt.upper, "minimum")
+            trips = estimate(build.sub(upper, lower)) or _UNKNOWN_TRIPS
+            middle = estimate(build.floordiv(build.add(lower, upper, -1), 2))
             parts.append(_times(trips, work(stmt.body, {**typical, stmt.var: middle})))
         elif isinstance(stmt, While):
             parts.append(_times(_UNKNOWN_TRIPS, work(stmt.body, typical)))
