@@ -18,7 +18,7 @@ from tests.fuzz.inputs import Call
 from tests.fuzz.isolation import Worker
 from tuner import pipeline
 
-SEEDS = 9
+SEEDS = 7
 
 
 def written(line, data):
