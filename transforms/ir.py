@@ -71,8 +71,8 @@ class For(_Located):
 
     serial    in order
     unrolled  in order; the trip count is a small constant
-    vector    innermost. Iterations are independent, but for accumulations into rank-0 buffers
-              that the body does not otherwise touch, each kept in `width` partial results
+    vector    iterations are independent, but for accumulations, of which up to `width` partial
+              results are kept. Any loop inside has the same bounds in all iterations
     static    iterations are independent; each thread takes one contiguous share
     dynamic   iterations are independent; idle threads take the next `width` of them
     block, thread    the two levels of a GPU grid
@@ -121,7 +121,7 @@ class Check(_Located):
     """Ends the call with the built-in `exception` unless `condition` holds.
 
     After a `deferrable` check fails it is safe to run on (nothing relies on it to stay inside
-    its memory), so it may stand in a vector loop. An `ordered` check fails with the arguments as
+    its memory), so other work may go before it. An `ordered` check fails with the arguments as
     the original would have left them. A step that moves other work across a check clears
     `ordered`; the runtime then saves the arguments, to restore them and let the original raise.
     """

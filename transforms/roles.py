@@ -115,4 +115,6 @@ def _unit(path: Path, kinds: Mapping[str, str]) -> For:
         for position, loop in enumerate(path)
         if kinds[loop.axis] != "serial" and (cost := jump_cost(path[-1].body, loop.var)) is not None
     }
-    return path[min(ranks, key=ranks.__getitem__, default=-1)]
+    # An iteration that stops when it has converged runs side by side with its neighbours.
+    converges = len(path) > 1 and walk.leaves(path[-1].body) and kinds[path[-2].axis] != "serial"
+    return path[min(ranks, key=ranks.__getitem__, default=-2 if converges else -1)]

@@ -26,18 +26,23 @@ SPECIAL = [
 ]
 
 
-def exp_and_log(x, y):
-    return np.exp(x), np.log(y)
-
-
 def many(x):
-    return np.exp(x), np.sin(x), np.cos(x), np.tanh(x), np.log(x), x**1.7, np.arctan2(x, 2.0)
+    return (
+        *(np.exp(x), np.expm1(x), np.sin(x), np.cos(x), np.tanh(x), np.sinh(x), np.cosh(x)),
+        *(np.log(x), np.log2(x), np.log1p(x), np.arctan(x), np.tan(x), np.cbrt(x)),
+    )
+
+
+def pairs(x, y):
+    return x**y, np.arctan2(x, y), np.hypot(x, y)
 
 
 def ulps(actual, exact):
     rounded = exact.astype(actual.dtype)
     odd = ~np.isfinite(rounded)
     np.testing.assert_array_equal(actual[odd], rounded[odd])
+    zeros = rounded == 0
+    np.testing.assert_array_equal(np.signbit(actual[zeros]), np.signbit(rounded[zeros]))
     return np.max(np.abs(actual[~odd] - exact[~odd]) / np.spacing(np.abs(rounded[~odd])))
 
 
@@ -47,39 +52,43 @@ def vectorised(function, args, math="safe"):
     return prepared, pipeline.emit(prepared, bodies)
 
 
-@pytest.mark.parametrize("math", ["exact", "fast"])
-@pytest.mark.parametrize(("dtype", "reach"), [(np.float32, 110), (np.float64, 760)])
-def test_own_exp_and_log(monkeypatch, dtype, reach, math):
-    monkeypatch.setattr(host, "vector_functions", frozenset)
-    rng = np.random.default_rng(0)
+def samples(dtype, seed):
+    rng, reach, count = np.random.default_rng(seed), np.log(np.finfo(dtype).max) + 40, 20_000
+    sizes = np.exp(rng.uniform(-reach, reach, count)) * rng.choice([-1, 1], count)
+    turns = np.pi / 2 * rng.integers(-20_000, 20_000, count)
+    spread = (rng.uniform(-end, end, count) for end in (2, 30, reach))
+    return np.concatenate([SPECIAL, sizes, turns, *spread]).astype(dtype)
+
+
+def errors(function, args, math):
+    prepared, source = vectorised(function, args, math)
+    assert toolchain.VECTOR_MARK in source
+    results = Kernel(toolchain.build(source), prepared.interface)(prepared.inputs)
+    return list(map(ulps, results, function(*(arg.astype(np.longdouble) for arg in args))))
+
+
+@pytest.mark.parametrize(("math", "library"), [("exact", False), ("safe", True), ("fast", False)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_functions_are_within_four_ulp(monkeypatch, dtype, math, library):
+    if not library:
+        monkeypatch.setattr(host, "vector_functions", frozenset)
     with np.errstate(all="ignore"):
-        x = np.r_[SPECIAL, rng.uniform(-reach, reach, 50_000), rng.normal(size=50_000)].astype(
-            dtype
-        )
-        y = np.r_[SPECIAL, np.exp(x[len(SPECIAL) :].astype(float))].astype(dtype)
-        exact = exp_and_log(x.astype(np.longdouble), y.astype(np.longdouble))
-        prepared, source = vectorised(exp_and_log, (x, y), math)
-        results = Kernel(toolchain.build(source), prepared.interface)(prepared.inputs)
-        assert max(map(ulps, results, exact)) <= 2
-    assert "__builtin_exp" not in source
-    assert toolchain.vectorised_lines(source)
+        x, y = samples(dtype, 0), np.random.default_rng(1).permutation(samples(dtype, 1))
+        special = np.meshgrid(*[np.array([*SPECIAL, 2.0, -3.0], dtype)] * 2)
+        operands = [np.r_[odd.ravel(), rest] for odd, rest in zip(special, (x, y), strict=True)]
+        found = errors(many, (x,), math) + errors(pairs, operands, math)
+    assert max(found) <= 4, found
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_functions_are_within_four_ulp(dtype):
-    x = np.r_[SPECIAL, np.random.default_rng(1).uniform(-30, 30, 20_000)].astype(dtype)
-    with np.errstate(all="ignore"):
-        exact = list(many(x.astype(np.longdouble)))
-        exact[5] = x.astype(np.longdouble) ** np.longdouble(dtype(1.7))
-        assert max(map(ulps, tuner.jit(many, strict=True)(x), exact)) <= 4
+def test_whole_results_are_exact(dtype):
+    def whole(x, k):
+        return np.log2(2**k), x**k, np.exp(0 * x), np.cos(0 * x), np.hypot(3 * x, 4 * x)
 
-
-def test_a_loop_with_maths_functions_is_vectorised():
-    _, source = vectorised(exp_and_log, (np.ones(1000), np.ones(1000)))
-    lines = source.splitlines()
-    assert any(
-        "tn_exp_" in " ".join(lines[k - 1 : k + 2]) for k in toolchain.vectorised_lines(source)
-    )
+    x, k = (part.ravel().astype(dtype) for part in np.mgrid[1:11, 0:8])
+    prepared, source = vectorised(whole, (x, k))
+    results = Kernel(toolchain.build(source), prepared.interface)(prepared.inputs)
+    np.testing.assert_array_equal(results, whole(x.astype(float), k.astype(float)))
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
@@ -90,8 +99,8 @@ def test_complex_magnitude_and_exponential(dtype):
     parts = [*SPECIAL, 710.1, 89.0, 1e30, 2.5, -7.25]
     with np.errstate(all="ignore"):
         z = np.array([complex(x, y) for x in parts for y in parts if not 1e-50 < y < 1e-40], dtype)
-        pairs = zip(tuner.jit(both, strict=True)(z), both(z), strict=True)
-    for actual, expected in pairs:
+        both_ways = zip(tuner.jit(both, strict=True)(z), both(z), strict=True)
+    for actual, expected in both_ways:
         assert actual.dtype == expected.dtype
         info = np.finfo(dtype)
         for part in (np.real, np.imag):

@@ -14,6 +14,7 @@ _SHARED = (
     SUPPORT["omp_get"],
 )
 _STATIC = re.compile(r"\bstatic\b[^=;({\n]*?(\w+)\s*[(\[=;]")
+_VECTOR = re.compile(r"\btn_(?=[fiuc]\d+x\d+)")
 _SWITCH = """
 char tuner_about[%(longest)d];
 static tn_kernel *chosen;
@@ -33,6 +34,7 @@ def build_unoptimised(code):
 def _numbered(code, number):
     for text in _SHARED:
         code = code.replace(text, "")
+    code = _VECTOR.sub(f"tn_of_{number}_", code)
     names = sorted({"tuner_kernel", "tuner_about", *_STATIC.findall(code)})
     before = [f"#define {name} {name}_of_{number}" for name in names]
     return "\n".join([*before, code, *(f"#undef {name}" for name in names)])

@@ -122,7 +122,6 @@ class _Machine:
         ordered = loop.kind in ("serial", "unrolled")
         if not ordered:
             self._random.shuffle(trips)
-        assert loop.kind != "vector" or not any(isinstance(stmt, For) for stmt in loop.body)
         seen = {}
         for trip in trips:
             inner = names.new_child()

@@ -210,13 +210,24 @@ def test_vectorise_peels_the_edges():
             X[i] = Y[wrap(i - 1, n)] + (Y[i + 1] if i < n - 1 else 0.0)
     """
     assert show(scheduled(source, Vectorise("unit"))) == golden("""
-        for i__1 in range(0, minimum(n, 1)):
-            X[i__1] = Y[wrap(i__1 - 1, n)] + choose(i__1 < n - 1, Y[i__1 + 1], 0.0)
+        if 0 < minimum(n, 1):
+            X[0] = Y[n - 1] + choose(0 < n - 1, Y[1], 0.0)
         for i in vector(1, n - 1, width=4):
             X[i] = Y[i - 1] + Y[i + 1]
-        for i__2 in range(maximum(1, n - 1), n):
-            X[i__2] = Y[wrap(i__2 - 1, n)] + choose(i__2 < n - 1, Y[i__2 + 1], 0.0)
+        if maximum(1, n - 1) < n:
+            X[n - 1] = Y[n - 2] + 0.0
     """)
+
+
+def test_vectorise_peels_clamped_subscripts():
+    source = """
+        for i in range(n):
+            X[i] = Y[minimum(maximum(i - 2, 0), n - 1)] - Y[minimum(i + 1, n - 1)]
+    """
+    (interior,) = (
+        loop for loop in scheduled(source, Vectorise("unit")) if "vector" in kinds([loop])
+    )
+    assert show(interior.body) == golden("X[i] = Y[i - 2] - Y[i + 1]")
 
 
 def test_vectorise_promotes_sums_and_converts_branches():
@@ -232,18 +243,6 @@ def test_vectorise_promotes_sums_and_converts_branches():
                 Y[j] += select(mask__1, negative(d), -0.0)
             Y[i] += total__1
     """)
-
-
-def test_interleaved_stores_get_a_loop_of_their_own():
-    source = """
-        for i in range(n // 2):
-            v = Y[i] * Y[i]
-            X[2 * i] += v
-            X[2 * i + 1] = v + 1.0
-    """
-    assert kinds(scheduled(source, Vectorise("inner", 1))) == ["serial", "vector", "vector"]
-    reading = source.replace("v + 1.0", "v + X[2 * i]")
-    assert kinds(scheduled(reading, Vectorise("inner", 1))) == ["vector"]
 
 
 def test_vectorise_keeps_branches_on_request_or_when_they_guard_an_access():
@@ -282,7 +281,6 @@ def test_vectorising_an_outer_loop_gives_a_register_tile():
         (RECURRENCE, {}, "read-after-write dependence on X"),
         ("for i in range(n): X[I[i]] += 1.0", {}, "accumulation into X"),
         ("for i in range(n): X[i] = Y[i]", {"overlaps": ["XY"]}, "dependence on Y or X"),
-        ("for i in range(n): assert I[i] < n; X[i] = Y[I[i]]", {}, "check"),
     ],
 )
 def test_vectorise_refuses(source, options, reason):

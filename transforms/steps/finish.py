@@ -6,13 +6,12 @@ from dataclasses import replace
 
 from tuner.transforms import build, walk
 from tuner.transforms.expr import Expr, Op, Var
-from tuner.transforms.ir import Alias, Body, For, Let, Stmt
+from tuner.transforms.ir import Alias, Body, Check, For, If, Let, Stmt, Store
 from tuner.transforms.loops import checks, extent, is_tiny, loops_in, pinned
 from tuner.transforms.operations import DIVISIONS, MATHS
 from tuner.transforms.renaming import Renamer, binders
 from tuner.transforms.scope import Scope, rewrite_loops
 from tuner.transforms.steps.promotion import promoted
-from tuner.transforms.steps.staging import staged
 
 _MOST_UNROLLED = 96
 """How many statements a tiny loop may become."""
@@ -26,9 +25,10 @@ def finish(body: Body, scope: Scope) -> Body:
 
     def lighten(loop: For, here: Scope) -> Body | None:
         if loop.kind == "vector":
-            lets, loop = _with_invariants_hoisted(loop, names)
-            bounds, loop = pinned(loop, names)
-            return lets + bounds + staged(loop, here, names)
+            lets, (steady,) = _with_invariants_hoisted((loop,), names)
+            assert isinstance(steady, For)
+            bounds, steady = pinned(steady, names)
+            return (*lets, *bounds, steady)
         if loop.kind != "serial" or loops_in(loop.body):
             return None
         if any(check.ordered for check in checks(loop.body)):
@@ -36,12 +36,19 @@ def finish(body: Body, scope: Scope) -> Body:
         before, changed, after = promoted(loop, here, names)
         return (*before, changed, *after)
 
-    return rewrite_loops(unrolled(body, names), scope, lighten)
+    def share(row: Stmt) -> Body:
+        """A vector loop and its edges choose their neighbouring rows once."""
+        if isinstance(row, For) and any(getattr(s, "kind", None) == "vector" for s in row.body):
+            lets, rest = _with_invariants_hoisted(row.body, names)
+            return (replace(row, body=lets + rest),)
+        return (row,)
+
+    return rewrite_loops(walk.rewrite_statements(unrolled(body, names), share), scope, lighten)
 
 
-def _with_invariants_hoisted(loop: For, names: Renamer) -> tuple[Body, For]:
-    """C compilers leave an invariant `?:` or call in a loop, and then fail to vectorise it."""
-    bound = set(binders((loop,)))
+def _with_invariants_hoisted(body: Body, names: Renamer) -> tuple[Body, Body]:
+    """C compilers leave an invariant `?:` or call in a loop."""
+    bound = set(binders(body))
     lets: dict[Expr, Var] = {}
 
     def hoist(expr: Expr) -> Expr:
@@ -53,8 +60,13 @@ def _with_invariants_hoisted(loop: For, names: Renamer) -> tuple[Body, For]:
             lets[expr] = names.var(expr.name, expr.dtype)
         return lets[expr]
 
-    loop = replace(loop, body=walk.rewrite_expressions(loop.body, hoist))
-    return tuple(Let(var, value, span=loop.span) for value, var in lets.items()), loop
+    def statement(stmt: Stmt) -> Body:
+        if isinstance(stmt, Let | Store | If | Check):
+            stmt = walk.map_parts(stmt, lambda expr: walk.rewrite(expr, hoist))
+        return (stmt,)
+
+    body = walk.rewrite_statements(body, statement)
+    return tuple(Let(var, value, span=body[0].span) for value, var in lets.items()), body
 
 
 def unrolled(body: Body, names: Renamer) -> Body:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import takewhile
 
 from tuner.transforms import build, walk
 from tuner.transforms.expr import BOOL, Expr, Load
 from tuner.transforms.ir import Alloc, Body, Check, For, If, Let, Stmt, Store
-from tuner.transforms.loops import Changing, elements
+from tuner.transforms.loops import Changing, checks, elements
 from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope, scoped
 
@@ -21,7 +22,7 @@ def masked(loop: For, scope: Scope, names: Renamer) -> For:
     changing = Changing.within((loop,), scope)
     always = {
         (element.buffer, element.index)
-        for stmt in loop.body
+        for stmt in takewhile(_is_passed, loop.body)
         if isinstance(stmt, Store | Let) and not _chooses(stmt)
         for element in elements([stmt])
         if not walk.loads(*element.index)
@@ -49,6 +50,11 @@ def masked(loop: For, scope: Scope, names: Renamer) -> For:
         return tuple(result)
 
     return replace(loop, body=convert(loop.body, scope.inside(loop)))
+
+
+def _is_passed(stmt: Stmt) -> bool:
+    """Whether what follows would be safe to run first."""
+    return all(check.deferrable for check in checks([stmt]))
 
 
 def _chooses(stmt: Stmt) -> bool:

@@ -9,7 +9,7 @@ from tuner.transforms import build, walk
 from tuner.transforms.bounds import inequalities
 from tuner.transforms.expr import FALSE, INDEX, TRUE, ZERO, Const, Expr, Op
 from tuner.transforms.ir import Body, For, If, Stmt
-from tuner.transforms.loops import Changing, coefficient, retired
+from tuner.transforms.loops import Changing, coefficient, extent, retired
 from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope
 
@@ -20,7 +20,7 @@ _EDGE = 8
 def split(loop: For, scope: Scope, names: Renamer) -> tuple[Body, For, Body]:
     """The front edge, the interior and the back edge of a loop whose bounds do not load.
 
-    In the interior no `wrap` wraps, and comparisons with the counter have become constants.
+    In the interior nothing wraps or is clamped, and comparisons with the counter are decided.
     """
     cuts = _Cuts(loop, scope)
     if not cuts.values:
@@ -32,10 +32,40 @@ def split(loop: For, scope: Scope, names: Renamer) -> tuple[Body, For, Body]:
     front = replace(loop, upper=facts.minimum(start, loop.upper))
     back = replace(loop, lower=facts.maximum(start, stop))
     return (
-        retired(names.copy((front,))) if start != loop.lower else (),
+        _edge(front, front.lower, scope, names) if start != loop.lower else (),
         replace(loop, lower=start, upper=stop, body=body),
-        retired(names.copy((back,))) if stop != loop.upper else (),
+        _edge(back, build.sub(back.upper, 1), scope, names) if stop != loop.upper else (),
     )
+
+
+def _edge(loop: For, end: Expr, scope: Scope, names: Renamer) -> Body:
+    """An edge of at most one iteration is no loop, and its boundary case is decided here."""
+    if not scope.facts.at_most(extent(loop), 1):
+        return retired(names.copy((loop,)))
+    runs = build.less(loop.lower, loop.upper)
+    body = retired(names.copy(loop.body, {loop.var: end}))
+    here = scope.assuming(runs)
+    facts = here.facts
+
+    def decided(node: Expr) -> Expr:
+        if not isinstance(node, Op) or node.args[0].dtype != INDEX or walk.loads(node):
+            return node
+        if node.name == "wrap" and node.args[0] in (Const(-1), node.args[1]):
+            return ZERO if node.args[0] == node.args[1] else build.sub(node.args[1], 1)
+        if node.name == "wrap" and here.in_range(*node.args):
+            return node.args[0]
+        if node.name in build.COMPARISONS:
+            return TRUE if facts.holds(node) else FALSE if facts.holds(build.negate(node)) else node
+        return node
+
+    body = walk.rewrite_statements(walk.rewrite_expressions(body, decided), _taken)
+    return body if scope.facts.holds(runs) else (If(runs, body, span=loop.span),)
+
+
+def _taken(stmt: Stmt) -> Body:
+    if isinstance(stmt, If) and isinstance(stmt.condition, Const):
+        return stmt.then if stmt.condition.value else stmt.otherwise
+    return (stmt,)
 
 
 class _Cuts:
@@ -48,18 +78,23 @@ class _Cuts:
         self._var, self._scope, self._facts = loop.var, scope, scope.inside(loop).facts
         self._changing = Changing.within(loop.body, scope)
         exprs = (expr for stmt in walk.statements(loop.body) for expr in walk.expressions(stmt))
-        for node in dict.fromkeys(walk.subexpressions(*exprs)):
+        for node in dict.fromkeys(reversed(list(walk.subexpressions(*exprs)))):
             if isinstance(node, Op) and node.args[0].dtype == INDEX:
                 if node.name == "wrap":
                     self._unwrap(node)
+                elif node.name in ("minimum", "maximum"):
+                    self._unclamp(node)
                 elif node.name in build.COMPARISONS:
                     self._decide(node)
 
     def simplified(self, stmt: Stmt) -> Body:
-        stmt = walk.map_parts(stmt, lambda e: walk.rewrite(e, lambda n: self.values.get(n, n)))
-        if isinstance(stmt, If) and isinstance(stmt.condition, Const):
-            return stmt.then if stmt.condition.value else stmt.otherwise
-        return (stmt,)
+        return _taken(walk.map_parts(stmt, self._inside))
+
+    def _inside(self, expr: Expr) -> Expr:
+        """From the outside in, since `values` knows each node as it was."""
+        if expr in self.values:
+            return self._inside(self.values[expr])
+        return walk.with_operands(expr, tuple(map(self._inside, walk.operands(expr))))
 
     def _threshold(self, natural: Expr) -> tuple[Expr, bool] | None:
         """`(t, True)` if `natural >= 0` means `counter >= t`; `(t, False)` if `counter < t`."""
@@ -91,6 +126,15 @@ class _Cuts:
             self._keep(*low)
             self._keep(*high)
             self.values[wrap] = value
+
+    def _unclamp(self, clamp: Op) -> None:
+        """`minimum(i + 1, n - 1)` is `i + 1` but for the last iteration."""
+        for moving, limit in (clamp.args, clamp.args[::-1]):
+            gap = build.sub(limit, self._inside(moving))
+            cut = self._threshold(gap if clamp.name == "minimum" else build.sub(ZERO, gap))
+            if cut and self._var not in walk.variables(limit) and self._side(cut[0]) == cut[1]:
+                self._keep(*cut)
+                self.values[clamp] = moving
 
     def _decide(self, comparison: Op) -> None:
         unequal = comparison.name == "not_equal"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from tuner.transforms import build, dependences, walk
-from tuner.transforms.expr import ZERO, Const
-from tuner.transforms.ir import Alloc, Body, Check, For, If, Let, Store
+from tuner.transforms.expr import ZERO, Const, Op
+from tuner.transforms.ir import Alloc, Body, For, If, Let, Store
 from tuner.transforms.loops import (
     Refusal,
     checks,
@@ -18,6 +19,7 @@ from tuner.transforms.loops import (
     retired,
     unordered,
 )
+from tuner.transforms.operations import MATHS
 from tuner.transforms.renaming import Renamer, binders
 from tuner.transforms.scope import Scope, rewrite_loops
 from tuner.transforms.steps.finish import unrolled
@@ -27,6 +29,7 @@ from tuner.transforms.steps.promotion import promoted
 from tuner.transforms.steps.schedule import Schedule, Step, is_point_loop
 from tuner.transforms.steps.splitting import split
 from tuner.transforms.strides import lanes
+from tuner.transforms.variation import Variation
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +37,8 @@ class Vectorise(Step):
     """Run the iterations of a loop in vector lanes, `vectors` vectors at a time.
 
     An innermost loop sheds its boundary cases first. An outer loop is cut into strips whose lanes
-    go innermost, with their accumulators in registers. With `masks`, both sides of an `if` run.
+    go innermost, with their accumulators in registers. If the inner loops end at different times,
+    they stay inside, and run until the last lane has left. With `masks`, both sides of an `if` run.
     """
 
     loop: str
@@ -53,12 +57,12 @@ class Vectorise(Step):
                 return None
             require_plain(loop)
             dependences.require_reorderable(loop, scope)
-            if any(not check.deferrable for check in checks(loop.body)):
-                raise Refusal(f"loop {loop.var.name} must stop as soon as a check fails")
             lets, loop = pinned(replace(loop, body=unrolled(unordered(loop.body), names)), names)
             width = self.vectors * lanes(loop.body, schedule.machine)
             if loops_in(loop.body):
-                return lets + self._outer(loop, width, scope, names)
+                with suppress(Refusal):
+                    return lets + self._outer(loop, width, scope, names)
+                loop = replace(loop, body=retired(loop.body))
             front, interior, back = split(loop, scope, names)
             return lets + front + self._innermost(interior, width, scope, names) + back
 
@@ -81,6 +85,8 @@ class Vectorise(Step):
         return (*before, replace(loop, kind="vector", width=width), *after)
 
     def _outer(self, loop: For, width: int, scope: Scope, names: Renamer) -> Body:
+        if any(not check.deferrable for check in checks(loop.body)):
+            raise Refusal(f"loop {loop.var.name} must stop as soon as a check fails")
         shared = frozenset(walk.written(loop.body)) - {one.name for one in binders(loop.body)}
 
         def promote(inner: For, here: Scope) -> Body:
@@ -114,16 +120,21 @@ def _strips(loop: For, width: int, scope: Scope, names: Renamer) -> Body:
     return full, If(some, side_by_side(loop, done, left, width, scope, names), span=loop.span)
 
 
+def _is_costly(loop: For) -> bool:
+    values = (s.value for s in walk.statements(loop.body) if isinstance(s, Let | Store))
+    nodes = walk.subexpressions(*values)
+    return any(isinstance(node, Op) and node.name in (*MATHS, "sqrt") for node in nodes)
+
+
 def _require_lanes_apart(loop: For, scope: Scope) -> None:
     """Refuses a loop that does not keep the promise of the `vector` kind."""
+    if not Variation(loop).is_supported():
+        raise Refusal(f"the lanes of loop {loop.var.name} need arrays or loops of their own")
     inside = list(walk.statements(loop.body))
-    if not all(isinstance(stmt, Let | Alloc | Store | If | Check) for stmt in inside):
-        raise Refusal(f"loop {loop.var.name} holds more than assignments and branches")
     local = {stmt.buffer for stmt in inside if isinstance(stmt, Alloc)}
-    if any(buffer.shape and buffer.space != "register" for buffer in local):
-        raise Refusal(f"loop {loop.var.name} allocates an array")
     for dependence in dependences.carried(loop, scope):
-        if not dependence.reorderable or dependence.first.index != ():
+        # Lanes accumulate into arrays one after another, which only costly values repay.
+        if not dependence.reorderable or (dependence.first.index != () and not _is_costly(loop)):
             raise Refusal(f"loop {loop.var.name} carries {dependence}")
     stores = [stmt for stmt in inside if isinstance(stmt, Store) and stmt.buffer not in local]
     for total in (store for store in stores if not store.index):

@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from importlib import resources
 
-from tuner.codegen import lanes, work
+from tuner.codegen import sums, work
 from tuner.codegen.expressions import Spelling, element_type, string, word_field
 from tuner.codegen.failures import number_checks
 from tuner.codegen.prelude import C_TYPES, Prelude
 from tuner.codegen.storage import Storage, constant_size, extents, with_distinct_buffers
+from tuner.codegen.text import Text
+from tuner.codegen.vector.loops import Target, VectorLoop, is_supported
 from tuner.runtime.interface import DTYPES, Request
 from tuner.transforms import build
 from tuner.transforms.expr import ITEMSIZE, POINTER, THREADS, Buffer, Const, Expr, Load, Var
@@ -42,16 +44,6 @@ from tuner.transforms.ir import (
 from tuner.transforms.machine import Machine
 from tuner.transforms.walk import defined, free, rewrite_statements, statements, variables, written
 
-_REDUCERS = {
-    "add": "+",
-    "multiply": "*",
-    "bitwise_xor": "^",
-    **dict.fromkeys(("minimum", "first_min"), "min"),
-    **dict.fromkeys(("maximum", "first_max"), "max"),
-    **dict.fromkeys(("logical_and", "bitwise_and"), "&"),
-    **dict.fromkeys(("logical_or", "bitwise_or"), "|"),
-}
-
 
 def generate(
     program: Program,
@@ -62,9 +54,9 @@ def generate(
 ) -> str:
     """`requests` are what host calls ask for. `timers` times each region."""
     body, failures = number_checks(program, requests)
-    body = with_distinct_buffers(lanes.expand(body, machine.vector_bytes))
+    body = with_distinct_buffers(sums.in_blocks(rewrite_statements(body, _spellable)))
     prelude = Prelude(vector_functions)
-    writer = _Writer(replace(program, body=body), prelude, timers)
+    writer = _Writer(replace(program, body=body), machine, prelude, timers)
     writer.kernel()
     found = list(statements(body))
     about = {
@@ -87,36 +79,30 @@ def generate(
 
 
 class _Writer:
-    def __init__(self, program: Program, prelude: Prelude, timers: bool) -> None:
-        self._program, self._timers = program, timers
+    def __init__(self, program: Program, machine: Machine, prelude: Prelude, timers: bool) -> None:
+        self._program, self._machine, self._timers = program, machine, timers
         self.storage = Storage(program.body)
         self._c = Spelling(prelude, fused=program.math != "exact")
         self._c.places |= {name: f"cx->pointers[{k}]" for name, k in self.storage.cells.items()}
         self.functions: list[str] = []
-        self._lines: list[str] = []
-        self._depth = 0
+        self._out = Text()
         self._function = "region_outside"
         self._labels: dict[str, str] = {}
 
     def _line(self, text: str) -> None:
-        self._lines.append("    " * self._depth + text)
+        self._out.line(text)
 
-    @contextmanager
-    def _braces(self, heading: str = "") -> Iterator[None]:
-        self._line(f"{heading} {{".lstrip())
-        self._depth += 1
-        yield
-        self._depth -= 1
-        self._line("}")
+    def _braces(self, heading: str = "") -> AbstractContextManager[None]:
+        return self._out.braces(heading)
 
     @contextmanager
     def _definition(self, heading: str) -> Iterator[None]:
-        outside = self._lines, self._depth, dict(self._c.places)
-        self._lines, self._depth = [], 0
+        outside = self._out, dict(self._c.places)
+        self._out = Text()
         with self._braces(heading):
             yield
-        self.functions.append("\n".join(self._lines))
-        self._lines, self._depth, self._c.places = outside
+        self.functions.append(str(self._out))
+        self._out, self._c.places = outside
 
     # The entry point
 
@@ -179,6 +165,9 @@ class _Writer:
                 place = c.place(stmt.buffer, stmt.index)
                 value = c.accumulation(place, how, stmt.value) if how else c.bare(stmt.value)
                 self._line(f"{place} = {value};")
+            case For(kind="vector"):
+                size, overlaps = self._machine.vector_bytes, self._program.overlaps
+                VectorLoop(stmt, Target(self._out, c, self._block, size, overlaps)).write()
             case For():
                 self._parallel(stmt) if stmt.kind in ("static", "dynamic") else self._loop(stmt)
             case While():
@@ -218,19 +207,11 @@ class _Writer:
             end = c.fresh(f"{loop.var.name}_end")
             self._line(f"const int64_t {end} = {c.bare(loop.upper)};")
             upper = end
-        if loop.kind == "vector":
-            clauses = (
-                f" reduction({_REDUCERS[str(stores[0].accumulate)]}: {c.name(total.name)})"
-                for total, stores in lanes.outer_scalars(loop.body).items()
-            )
-            self._line(f"#pragma omp simd{''.join(clauses)}")
-        elif loop.kind == "unrolled":
+        if loop.kind == "unrolled":
             self._line("#pragma GCC unroll 64")
         counter = c.name(loop.var.name)
         with self._braces(f"for (int64_t {counter} = {lower}; {counter} < {upper}; {counter}++)"):
-            outside, c.in_vector_loop = c.in_vector_loop, loop.kind == "vector"
             self._block(loop.body)
-            c.in_vector_loop = outside
 
     def _pointer(self, buffer: Buffer, value: str) -> None:
         name = self._c.name(buffer.name)
@@ -380,6 +361,12 @@ class _Writer:
                 )
                 self._line(f"tn_status = {share('tn_me', *ends)};")
             self._line("if (tn_status) __atomic_store_n(&status, tn_status, __ATOMIC_RELAXED);")
+
+
+def _spellable(stmt: Stmt) -> Body:
+    if isinstance(stmt, For) and stmt.kind == "vector" and not is_supported(stmt):
+        return (replace(stmt, kind="serial"),)
+    return (stmt,)
 
 
 def _serial(body: Body) -> Body:

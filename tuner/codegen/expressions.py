@@ -30,7 +30,7 @@ from tuner.transforms.expr import (
     real_part,
 )
 
-_INFIX = {
+INFIX = {
     "add": "+",
     "subtract": "-",
     "multiply": "*",
@@ -101,9 +101,8 @@ class Spelling:
     """Spells expressions. `places` holds the rank-0 buffers that are not plain local variables."""
 
     def __init__(self, prelude: Prelude, fused: bool) -> None:
-        self.prelude, self._fused = prelude, fused
+        self.prelude, self.fused = prelude, fused
         self.places: dict[str, str] = {}
-        self.in_vector_loop = False
         self._names: dict[str, str] = {THREADS.name: "cx->threads"}
         self._taken: set[str] = set()
 
@@ -123,15 +122,20 @@ class Spelling:
             self._names[name] = self.fresh(name)
         return self._names[name]
 
+    def verbatim(self, text: str, dtype: DType) -> Var:
+        """An expression that is spelt as `text`."""
+        self._names[f"[{text}]"] = text
+        return Var(f"[{text}]", dtype)
+
     def place(self, buffer: Buffer, index: tuple[Expr, ...]) -> str:
         if not buffer.shape:
             return self.places.get(buffer.name) or self.name(buffer.name)
-        return f"{self.name(buffer.name)}[{self.bare(_offset(buffer, index))}]"
+        return f"{self.name(buffer.name)}[{self.bare(offset(buffer, index))}]"
 
     def bare(self, expr: Expr) -> str:
         """Without parentheses around the whole."""
         text = self.expr(expr)
-        infix = isinstance(expr, Op) and expr.name in _INFIX and self._is_plain(expr)
+        infix = isinstance(expr, Op) and expr.name in INFIX and self._is_plain(expr)
         return text[1:-1] if isinstance(expr, Affine) or infix else text
 
     def expr(self, expr: Expr, wide: bool = False) -> str:
@@ -178,14 +182,14 @@ class Spelling:
             return f"(({C_TYPES[op.dtype]})({args[0]} ? {args[1]} : {args[2]}))"
         if name == "complex":
             return f"__builtin_complex({args[0]}, {args[1]})"
-        if name in _PREFIX or (name in _INFIX and (self._is_plain(op) or is_integer(op.dtype))):
+        if name in _PREFIX or (name in INFIX and (self._is_plain(op) or is_integer(op.dtype))):
             first = (
                 f"(__int128){args[0]}" if wide and name == "multiply" and kind == INDEX else args[0]
             )
             text = (
                 f"({_PREFIX[name]}{first})"
                 if name in _PREFIX
-                else f"({first} {_INFIX[name]} {args[1]})"
+                else f"({first} {INFIX[name]} {args[1]})"
             )
             return text if self._is_plain(op) else f"(({C_TYPES[op.dtype]}){text})"
         divisor = build.integer_of(op.args[-1]) or 0
@@ -199,8 +203,7 @@ class Spelling:
             return f"({text} != 0)"
         if is_complex(source) and not is_complex(target):
             text, source = f"(__real__ {text})", real_part(source)
-        lengthy = self.in_vector_loop and (source, target) == (INDEX, "float64")
-        if lengthy or (is_float(source) and target == "uint64"):
+        if is_float(source) and target == "uint64":
             return f"{self.prelude.function(f'to_{target}', source)}({text})"
         if is_float(source) and is_integer(target) and target not in ("int32", INDEX):
             text = f"({'int64_t' if target == 'uint32' else 'int32_t'}){text}"
@@ -209,27 +212,27 @@ class Spelling:
     def accumulation(self, place: str, accumulate: str, value: Expr) -> str:
         """The new value of `place`."""
         name, dtype = build.ACCUMULATIONS[accumulate], value.dtype
-        if name == "add" and self._fused and is_float(dtype) and (factors := _factors(value)):
-            operands = ", ".join([*map(self.bare, factors), place])
+        if name == "add" and self.fused and is_float(dtype) and (pair := factors(value)):
+            operands = ", ".join([*map(self.bare, pair), place])
             return f"{self.prelude.function('fma', dtype)}({operands})"
         return self._operation(Op(name, (value, value), dtype), [place, self.expr(value)], False)
 
 
-def _factors(value: Expr) -> tuple[Expr, Expr] | None:
+def factors(value: Expr) -> tuple[Expr, Expr] | None:
     match value:
         case Op(name="multiply", args=(a, b)):
             return a, b
         case Op(name="square", args=(a,)):
             return a, a
-        case Op(name="negative", args=(inner,)) if factors := _factors(inner):
-            return Op("negative", factors[:1], value.dtype), factors[1]
+        case Op(name="negative", args=(inner,)) if pair := factors(inner):
+            return Op("negative", pair[:1], value.dtype), pair[1]
     return None
 
 
-def _offset(buffer: Buffer, index: tuple[Expr, ...]) -> Expr:
+def offset(buffer: Buffer, index: tuple[Expr, ...]) -> Expr:
     if buffer.strides is not None:
         return build.add(*map(build.mul, index, buffer.strides))
-    offset: Expr = ZERO
+    total: Expr = ZERO
     for position, extent in zip(index, buffer.shape, strict=True):
-        offset = build.add(build.mul(offset, extent), position)
-    return offset
+        total = build.add(build.mul(total, extent), position)
+    return total

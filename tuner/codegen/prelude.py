@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from string import Template
 
-from tuner.codegen import elementary
 from tuner.transforms.expr import ITEMSIZE, DType, is_complex, is_float, real_part
 from tuner.transforms.operations import MATHS
 
@@ -40,12 +39,6 @@ _INTEGER = {
     " while (x) { $U r = y % x; y = x; x = r; } return y;",
 }
 _SIGNED = {
-    # x86 before AVX-512 has no vector instruction for this. Each half is exact, so it rounds once.
-    "to_float64": "$T a |\n"
-    "#if defined __x86_64__ && !defined __AVX512DQ__ && !defined __ASSOCIATIVE_MATH__\n"
-    "    union { uint64_t bits; double real; } high = {(uint64_t)a >> 32 ^ 0x4530000080000000},\n"
-    "        low = {((uint64_t)a & 0xffffffff) | 0x4330000000000000};\n"
-    "    return (high.real - 0x1.00000801p84) + low.real;\n#else\n    return a;\n#endif\n",
     "floor_divide": "$T a, $T b | if (b == 0 || b == -1) return b * a;"
     " return a / b - ((a % b != 0) & ((a < 0) != (b < 0)));",
     "remainder": "$T a, $T b | if (b == 0 || b == -1) return 0;"
@@ -116,11 +109,13 @@ _COMPLEX = {
 _RETURNS = {
     **dict.fromkeys(("isnan", "isinf", "isfinite", "signbit"), "bool"),
     "to_uint64": "uint64",
-    "to_float64": "float64",
 }
 _BUILT_IN = {"absolute": "fabs", "conjugate": "conj"}
 
 SUPPORT = {
+    "TN_SCALAR": """\
+/* Keeps the C compiler from vectorising a loop that is too short to gain. */
+#define TN_SCALAR __asm__("")""",
     "tn_reserve": """\
 static inline void *tn_reserve(tn_context *cx, tn_slot *slot, double bytes) {
     return bytes < slot->bytes ? slot->data : cx->grow(slot, bytes);
@@ -148,15 +143,21 @@ class Prelude:
     """`vector_functions` are the C maths functions that the system has vector versions of."""
 
     def __init__(self, vector_functions: frozenset[str]) -> None:
-        self._vector_functions = vector_functions
+        self.vector_functions = vector_functions
         self._definitions: dict[str, str] = {}
 
     def text(self) -> str:
         return "\n".join(self._definitions.values())
 
-    def need(self, name: str) -> str:
-        self._definitions[name] = SUPPORT[name]
+    def define(self, name: str, text: str) -> str:
+        self._definitions.setdefault(name, text)
         return name
+
+    def defines(self, name: str) -> bool:
+        return name in self._definitions
+
+    def need(self, name: str) -> str:
+        return self.define(name, SUPPORT[name])
 
     def function(self, operation: str, dtype: DType) -> str:
         """The name of the C function for an operation on operands of this type."""
@@ -176,11 +177,7 @@ class Prelude:
         symbol = (MATHS.get(operation) or _BUILT_IN.get(operation, operation)) + suffix
         if is_complex(dtype):
             return f"__builtin_{'c' * (operation != 'conjugate')}{symbol}"
-        if symbol not in self._vector_functions and operation in elementary.FUNCTIONS:
-            fma = self.function("fma", dtype)
-            self._definitions[name] = elementary.definition(operation, dtype, name, fma)
-            return name
-        if symbol not in self._vector_functions:
+        if symbol not in self.vector_functions:
             return f"__builtin_{symbol}"
         operands = ", ".join(
             [C_TYPES[dtype]] * (2 if operation in ("power", "hypot", "arctan2") else 1)

@@ -16,6 +16,8 @@ from pathlib import Path
 from tuner.runtime import files, host, settings
 from tuner.runtime.identity import digest
 
+VECTOR_MARK = "/* vectors */"
+"""On the first line of each loop that is written with vectors."""
 _SECONDS_ALLOWED = 300
 _FLAGS = (
     *("-std=c11", "-D_GNU_SOURCE", "-O2", "-ftree-vectorize", "-fPIC", "-shared", "-pipe", "-w"),
@@ -137,11 +139,12 @@ def build(source: str) -> Path:
 
 
 def vectorised_lines(source: str) -> set[int]:
-    """The lines of the loops that the compiler itself reports as vectorised."""
+    """The lines of the loops that are written with vectors, or that the compiler vectorises."""
     _, report = _compile(
         source, "-Rpass=loop-vectorize" if is_clang() else "-fopt-info-vec-optimized"
     )
     found = re.findall(
         r"^<stdin>:(\d+):\d+: .*(?:loop vectorized|vectorized loop)", report, re.MULTILINE
     )
-    return set(map(int, found))
+    written = (k for k, line in enumerate(source.splitlines(), 1) if VECTOR_MARK in line)
+    return {*map(int, found), *written}

@@ -1,0 +1,231 @@
+"""Vector loops agree with NumPy for every type, length, stride and size of vector."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.support import assert_same
+from tuner import pipeline
+from tuner.runtime import host, toolchain
+from tuner.runtime.kernel import Failed, Kernel
+from tuner.transforms import recipe
+from tuner.transforms.steps import Fuse, Vectorise
+
+LENGTHS = (2, 3, 7, 8, 9, 31, 33, 64, 131)
+INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
+FLOATS = ["float32", "float64"]
+COMPLEX = ["complex64", "complex128"]
+
+
+@pytest.fixture(params=[16, 32, 64])
+def every_size(request, monkeypatch):
+    """A size that the processor lacks takes the helpers' portable forms."""
+    machine = replace(host.machine(), vector_bytes=request.param)
+    monkeypatch.setattr(host, "machine", lambda: machine)
+
+
+def numbers(dtype, *shape, seed=0, special=True):
+    rng = np.random.default_rng([seed, *shape])
+    kind = np.dtype(dtype).kind
+    if kind == "b":
+        return rng.random(shape) < 0.5
+    if kind == "c":
+        parts = numbers(np.finfo(dtype).dtype, *shape, 2, seed=seed, special=special)
+        return parts.view(dtype)[..., 0].copy()
+    if kind == "f":
+        odd = [np.nan, np.inf, -np.inf, 0.0, -0.0, 0.5, -2.5, 1e30]
+        values = rng.integers(-40, 40, shape) / 4
+        rare = rng.choice(odd, shape)
+    else:
+        odd = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max, 0, 1], dtype)
+        values = rng.integers(-40, 40, shape).astype(dtype)
+        rare = rng.choice(odd, shape)
+    return np.where(special & (rng.random(shape) < 0.2), rare, values).astype(dtype)
+
+
+def built(function, args, step=None, math="safe"):
+    prepared = pipeline.prepare(function, args, math=math)
+    steps = (Fuse(), step or Vectorise("unit"))
+    bodies = [recipe.adapt(steps, s, host.machine())[1] for s in prepared.subgraphs]
+    source = pipeline.emit(prepared, bodies)
+    assert toolchain.VECTOR_MARK in source
+    return Kernel(toolchain.build(source), prepared.interface), source
+
+
+def check(function, make, step=None, exact=True, lengths=LENGTHS):
+    kernel, source = built(function, make(50), step)
+    for n in lengths:
+        ours, theirs = make(n), make(n)
+        with np.errstate(all="ignore"):
+            assert_same(kernel(ours), function(*theirs), exact=exact, where=f"length {n}")
+        assert_same(ours, theirs, exact=exact, where=f"arguments of length {n}")
+    return source
+
+
+def pair(dtype, **options):
+    return lambda n: (numbers(dtype, n, **options), numbers(dtype, n, seed=1, **options))
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integer_operations(dtype):
+    def operations(a, b):
+        return (
+            *(a * b - a + 3, -a ^ ~b, a // b, a % b, a // 4, a % 8, a // 7),
+            *(a << b, a >> b, a << 3, a >> 2, np.abs(a), np.sign(a)),
+            *(np.minimum(a, b), np.where(a > b, a, b & 5), (a <= b) != (b == 1)),
+        )
+
+    check(operations, pair(dtype))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_float_operations(every_size, dtype):
+    def operations(a, b):
+        return (
+            *(a / b - a * 3, np.sqrt(a), np.abs(-a), np.copysign(a, b), np.sign(a), a % b),
+            *(np.minimum(a, b), np.maximum(a, b), np.fmin(a, b), np.fmax(a, b)),
+            *(np.floor(a), np.ceil(a), np.trunc(a), np.rint(a), np.where(a < b, a, 2)),
+            *(np.isnan(a), np.isinf(a) | ~np.isfinite(b), np.signbit(a), (a > 0) < (b > 0)),
+        )
+
+    check(operations, pair(dtype))
+
+
+@pytest.mark.parametrize("dtype", COMPLEX)
+def test_complex_operations(every_size, dtype):
+    def operations(a, b):
+        a += b
+        return a * b - a, a / b, a**2, np.conj(-a), np.abs(a), a == b, np.sqrt(a), (a * b).sum()
+
+    check(operations, pair(dtype, special=False), exact=False)
+
+
+@pytest.mark.parametrize("dtype", ["bool", *INTEGERS, *FLOATS])
+def test_conversions(dtype):
+    def conversions(a, b):
+        small = a.astype(np.int8), a.astype(np.uint16), a.astype(np.int32), a.astype(np.uint32)
+        wide = a.astype(np.int64), a.astype(np.uint64), b.astype(np.complex64)
+        return *small, *wide, b.astype(np.float32), b.astype(np.float64), b.astype(bool)
+
+    def make(n):
+        a = numbers(dtype, n, special=dtype not in FLOATS)
+        return np.abs(a) if dtype in FLOATS else a, numbers(dtype, n, seed=1)
+
+    check(conversions, make)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
+def test_strides(every_size, dtype):
+    def strided(a, out, b):
+        for i in range(len(out)):
+            out[i] = a[2 * i] + a[3 * i + 2] - a[4 * len(out) - 1 - i] + a[4 * i + 3]
+            b[3 * i + 1] += a[4 * len(out) - 1 - 2 * i]
+            b[len(b) - 1 - i] = a[i]
+
+    check(strided, lambda n: tuple(numbers(dtype, k * n, seed=k) for k in (4, 1, 5)))
+
+
+@pytest.mark.parametrize("vectors", [1, 3])
+@pytest.mark.parametrize("dtype", ["uint8", "int64", *FLOATS])
+def test_reductions(every_size, dtype, vectors):
+    def reductions(a, b):
+        return a.min(), a.max(), a.argmin(), a.argmax(), (a > 0).all(), (b > 9).any(), b.sum()
+
+    def make(n):
+        return numbers(dtype, n, special=n % 2), numbers(dtype, n, special=False)
+
+    check(reductions, make, Vectorise("unit", vectors), lengths=(*LENGTHS, 5000))
+
+
+@pytest.mark.parametrize("masks", [False, True])
+def test_lanes_that_are_masked_out_touch_nothing(every_size, masks):
+    def guarded(x, where, table, out):
+        total = np.float64(0)
+        for i in range(len(x)):
+            if 0 <= where[i] < len(table):
+                out[i] += table[where[i]]
+                total += x[i]
+            elif x[i] > 0:
+                out[i] = math.floor(x[i] / 2)
+        return total
+
+    def make(n):
+        x, out = pair("float64", special=False)(n)
+        return x, numbers("int64", n), np.arange(17.0), out
+
+    check(guarded, make, Vectorise("unit", masks=masks))
+
+
+def test_an_element_that_is_written_twice_or_read_back():
+    def chained(a, b):
+        for i in range(len(b)):
+            a[2 * i] = b[i] + 1
+            a[2 * i + 1] = a[2 * i] * 2
+            a[2 * i] = a[2 * i + 1] - a[2 * i]
+            b[i] = a[2 * i]
+
+    check(chained, lambda n: (numbers("float64", 2 * n), numbers("float64", n)))
+
+
+def test_a_wrong_index_is_caught_before_it_is_used():
+    def looked_up(table, where):
+        out = np.empty(len(where))
+        for i in range(len(where)):
+            out[i] = table[where[i] * where[i] % 1000]
+        return out
+
+    table, where = np.arange(50.0), np.arange(40) % 7
+    kernel, _ = built(looked_up, (table, where))
+    assert_same(kernel((table, where)), looked_up(table, where))
+    where[21] = 30
+    with pytest.raises(Failed):
+        kernel((table, where))
+
+
+@pytest.mark.parametrize("vectors", [1, 3])
+def test_lanes_leave_a_while_loop_at_their_own_time(every_size, vectors):
+    def escape(c, out):
+        total = 0.0
+        for i in range(len(c)):
+            z, n = 0j, 0
+            while n < 30 and z.real * z.real + z.imag * z.imag < 4:
+                z = z * z + c[i]
+                n += 1
+            out[i] = n
+            total += n / 2
+        return total
+
+    def make(n):
+        return np.linspace(-2.1 - 0.3j, 0.6 + 0.9j, n), np.zeros(n, np.int32)
+
+    source = check(escape, make, Vectorise("outer", vectors))
+    assert "_any(inside" in source
+
+
+def test_lanes_break_continue_and_return(every_size):
+    def first_divisor(k):
+        for d in range(2, 12):
+            if d == 5 or k % 11 == d:
+                continue
+            for power in range(1, 6):
+                if d * power > k:
+                    break
+                if d * power == k:
+                    return d
+        return -1
+
+    def divisors(a, seen):
+        for i in range(len(a)):
+            if a[i] != 12:
+                a[i] = first_divisor(a[i])
+            for step in range(9):
+                if step > a[i]:
+                    break
+                seen[step, i] += 1
+
+    def make(n):
+        return numbers("int64", n), np.zeros((9, n))
+
+    assert "_any(inside" in check(divisors, make, Vectorise("outer"))

@@ -1,0 +1,1 @@
+"""Vector loops, spelt with the vector extensions that gcc and clang share."""

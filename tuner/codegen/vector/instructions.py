@@ -1,0 +1,90 @@
+"""The processors' own instructions, for the few operations that vector extensions lack.
+
+Each is an offer: a helper uses it if the C compiler has the built-in function, and else its
+portable form. They are templates, with the parameters that the helpers have.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+_ROUNDINGS = {"floor": 9, "ceil": 10, "trunc": 11, "rint": 12}
+_ARM = {"sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "trunc": "btrunc", "rint": "rint"}
+_MASKED = {"load_where": "load", "store_where": "store"}
+
+Offer = tuple[str, str, str]
+"""The macro of the instruction set, the built-in function, and statements with `@` for it."""
+
+
+def offers(operation: str, element: int, size: int, is_float: bool) -> list[Offer]:
+    """For vectors of `size` bytes whose elements have `element` bytes."""
+    if size < 16 or not (is_float or operation == "any" or operation in _MASKED):
+        return []
+    if operation == "any":
+        return [_any(size, element)]
+    if element < 4:
+        return []
+    x86 = _avx512(operation, element) if size == 64 else _avx(operation, element, size)
+    return [*x86, *(_neon(operation, element) if size == 16 else ())]
+
+
+def _raw(kind: str, size: int) -> str:
+    return f"{kind} __attribute__((vector_size({size})))"
+
+
+def _any(size: int, element: int) -> Offer:
+    if size == 64:
+        cast = f"({_raw('int', 64)})a"
+        return "__AVX512F__", "__builtin_ia32_ptestmd512", f"return @({cast}, {cast}, -1);"
+    if element < 4:
+        name = f"__builtin_ia32_pmovmskb{8 * size}"
+        return "__AVX2__" if size == 32 else "__SSE2__", name, f"return @(({_raw('char', size)})a);"
+    name = f"__builtin_ia32_movmskps{'256' * (size == 32)}"
+    return "__AVX__" if size == 32 else "__SSE2__", name, f"return @(({_raw('float', size)})a);"
+
+
+def _avx(operation: str, element: int, size: int) -> Iterator[Offer]:
+    kind = ("pd" if element == 8 else "ps") + "256" * (size == 32)
+    real = _raw("double" if element == 8 else "float", size)
+    forms = {
+        "sqrt": ("__SSE2__", "sqrt", "return @(a);"),
+        "fma": ("__FMA__", "vfmadd", "return @(a, b, c);"),
+        "first_min": ("__SSE2__", "min", "return @(b, a);"),
+        "first_max": ("__SSE2__", "max", "return @(b, a);"),
+        "load_where": ("__AVX__", "maskload", "return ($T)@((const void *)p, m);"),
+        "store_where": ("__AVX__", "maskstore", f"@((void *)p, m, ({real})a);"),
+        **{how: ("__SSE4_1__", "round", f"return @(a, {k});") for how, k in _ROUNDINGS.items()},
+    }
+    if operation in forms:
+        macro, stem, text = forms[operation]
+        macro = "__AVX__" if size == 32 and macro.startswith("__SSE") else macro
+        yield macro, f"__builtin_ia32_{stem}{kind}", text
+
+
+def _avx512(operation: str, element: int) -> Iterator[Offer]:
+    kind, whole = ("pd", "q") if element == 8 else ("ps", "d")
+    real = _raw("double" if element == 8 else "float", 64)
+    bits = f"__builtin_ia32_cvt{whole}2mask512(m)"
+    forms = {
+        "sqrt": (f"sqrt{kind}512", "return @(a, a, -1, 4);"),
+        "fma": (f"vfmadd{kind}512", "return @(a, b, c, -1, 4);"),
+        "first_min": (f"min{kind}512", "return @(b, a, a, -1, 4);"),
+        "first_max": (f"max{kind}512", "return @(b, a, a, -1, 4);"),
+        "load_where": (f"loadu{kind}512", f"return ($T)@((const void *)p, ({real}){{0}}, {bits});"),
+        "store_where": (f"storeu{kind}512", f"@((void *)p, ({real})a, {bits});"),
+        **{
+            how: (f"rndscale{kind}", f"return @(a, {k}, a, -1, 4);")
+            for how, k in _ROUNDINGS.items()
+        },
+    }
+    if operation in forms:
+        stem, text = forms[operation]
+        yield "__AVX512DQ__", f"__builtin_ia32_{stem}_mask", text
+
+
+def _neon(operation: str, element: int) -> Iterator[Offer]:
+    kind = "v2df" if element == 8 else "v4sf"
+    if operation == "fma":
+        yield "__aarch64__", f"__builtin_aarch64_fma{kind}", "return @(a, b, c);"
+    elif operation in _ARM:
+        yield "__aarch64__", f"__builtin_aarch64_{_ARM[operation]}{kind}", "return @(a);"

@@ -1,0 +1,250 @@
+"""A vector loop: whole vectors, what is left over, and the totals that the lanes keep.
+
+The order of the additions is ours and not the C compiler's, so it is the same on every run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from tuner.codegen.expressions import Spelling
+from tuner.codegen.sums import MOST_BLOCKS, outer_scalars
+from tuner.codegen.text import Text
+from tuner.codegen.vector.helpers import Helpers
+from tuner.codegen.vector.sharing import shared
+from tuner.codegen.vector.statements import Statements, is_costly
+from tuner.codegen.vector.values import Values
+from tuner.runtime.toolchain import VECTOR_MARK
+from tuner.transforms import build, walk
+from tuner.transforms.expr import BOOL, ZERO, Buffer, Expr, Load, Op, is_complex, real_part
+from tuner.transforms.ir import Alloc, Body, For, Overlaps, Stmt, Store, While
+from tuner.transforms.scope import Scope
+from tuner.transforms.strides import itemsize
+from tuner.transforms.variation import Variation
+
+_BLOCK = 64
+"""How many terms one lane of a `sum` takes before it is added to the total."""
+_MOST_UNROLLED = 16
+"""Vectors, in a loop with a constant trip count."""
+_LONG_BODY = 48
+"""Operations. So many keep the processor busy without a second set of partial results."""
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Where a loop is written, and how the same statements are written for scalars."""
+
+    out: Text
+    c: Spelling
+    scalars: Callable[[Body], None]
+    vector_bytes: int
+    overlaps: Overlaps
+
+
+def is_supported(loop: For) -> bool:
+    alike = all(
+        len({store.accumulate for store in stores}) == 1
+        for stores in outer_scalars(loop.body).values()
+    )
+    return alike and Variation(loop).is_supported()
+
+
+class VectorLoop:
+    def __init__(self, loop: For, target: Target) -> None:
+        loop = shared(loop, target.overlaps)
+        self._scalar_body, self._target = loop.body, target
+        self._out, self._c = target.out, target.c
+        found = outer_scalars(loop.body)
+        self._totals = {buffer: str(stores[0].accumulate) for buffer, stores in found.items()}
+        self._partial = {b.name: Buffer(f"{b.name}.lanes", _kept_in(s)) for b, s in found.items()}
+        self._loop = replace(loop, body=walk.rewrite_statements(loop.body, self._narrowed))
+        self._variation = Variation(self._loop)
+        self._widest = self._variation.widest()
+        self._lanes = target.vector_bytes // self._widest
+        self._counter = self._c.name(loop.var.name)
+        self._end = self._c.fresh(f"{loop.var.name}_end")
+        self._count = self._side_by_side(loop)
+
+    def _narrowed(self, stmt: Stmt) -> Body:
+        if isinstance(stmt, Store) and (partial := self._partial.get(stmt.buffer.name)):
+            return (replace(stmt, value=build.cast(stmt.value, partial.dtype)),)
+        return (stmt,)
+
+    def _side_by_side(self, loop: For) -> int:
+        """Several vectors pay only where each waits for its own last result."""
+        wanted = max(loop.width * itemsize(loop.body) // self._target.vector_bytes, 1)
+        inside = list(walk.statements(loop.body))
+        if any(isinstance(stmt, For | While) for stmt in inside):
+            return wanted
+        nodes = walk.subexpressions(*(e for stmt in inside for e in walk.expressions(stmt)))
+        operations = sum(isinstance(node, Op | Load) for node in nodes)
+        waits = self._totals and operations < _LONG_BODY and not is_costly(loop.body)
+        return wanted if waits else 1
+
+    def _parts(self, count: int, lanes: int | None = None) -> list[Values]:
+        helpers = Helpers(self._c.prelude, lanes or self._lanes)
+        truth = f"int{8 * self._widest}"
+        return [Values(self._c, helpers, self._variation, truth, part) for part in range(count)]
+
+    def _body(self, parts: list[Values]) -> None:
+        Statements(self._out, self._partial).block(self._loop.body, parts)
+
+    def write(self) -> None:
+        out, c, loop = self._out, self._c, self._loop
+        trips = build.integer_of(build.sub(loop.upper, loop.lower))
+        with out.braces():
+            out.line(f"const int64_t {self._end} = {c.bare(loop.upper)};")
+            out.line(f"int64_t {self._counter} = {c.bare(loop.lower)};")
+            if self._totals:
+                self._reduction()
+            elif trips is not None and trips <= _MOST_UNROLLED * self._lanes and self._count == 1:
+                self._constant(trips)
+            elif self._count == 1 and _is_idempotent(loop.body, self._target.overlaps):
+                self._overlapping()
+            else:
+                self._whole(self._end)
+                self._rest(self._end)
+
+    def _whole(self, end: str) -> None:
+        i, step = self._counter, self._lanes * self._count
+        with self._out.braces(f"{VECTOR_MARK} for (; {i} < {end} - {step - 1}; {i} += {step})"):
+            self._body(self._parts(self._count))
+
+    def _constant(self, trips: int) -> None:
+        """Every subscript of a register buffer becomes a constant, so it can stay in registers."""
+        lanes = self._lanes
+        while lanes > 1:
+            if trips >= lanes:
+                self._out.line("#pragma GCC unroll 64")
+                counted = f"int tn_k = 0; tn_k < {trips // lanes}; tn_k++"
+                with self._out.braces(f"{VECTOR_MARK} for ({counted}, {self._counter} += {lanes})"):
+                    self._body(self._parts(1, lanes))
+            trips, lanes = trips % lanes, lanes // 2
+        if trips > 0:
+            self._target.scalars(self._scalar_body)
+
+    def _overlapping(self) -> None:
+        """The last vector steps back to end with the loop, and repeats a few iterations."""
+        out, i, end, lanes = self._out, self._counter, self._end, self._lanes
+        with out.braces(f"if ({i} < {end} - {lanes - 1}) for (;; {i} = {end} - {lanes})"):
+            with out.braces(f"{VECTOR_MARK} do"):
+                self._body(self._parts(1))
+            out.line(f"while (({i} += {lanes}) < {end} - {lanes - 1});")
+            out.line(f"if ({i} == {end}) break;")
+        self._one_by_one(end)
+
+    def _rest(self, end: str) -> None:
+        if not self._masks_pay():
+            self._one_by_one(end)
+            return
+        i, (part,) = self._counter, self._parts(1)
+        helpers, mask = part.helpers, self._c.fresh("active")
+        repeated = f"for (; {i} < {end}; {i} += {self._lanes})"
+        with self._out.braces(repeated if self._count > 1 else f"if ({i} < {end})"):
+            left = helpers.all(f"{end} - {i}", part.truth)
+            self._out.line(f"{part.type(BOOL)} {mask} = {helpers.counting(part.truth)} < {left};")
+            self._body([replace(part, mask=mask, roomy=self._is_roomy)])
+        self._out.line(f"{i} = {end};")
+
+    def _one_by_one(self, end: str) -> None:
+        with self._out.braces(f"for (; {self._counter} < {end}; {self._counter}++)"):
+            self._out.line(self._c.prelude.need("TN_SCALAR") + ";")
+            self._target.scalars(self._scalar_body)
+
+    def _masks_pay(self) -> bool:
+        """Whether a part of a vector is quicker than scalars. Only AVX-512 stores one quickly."""
+        if self._widest < 4:
+            return False
+        inside = list(walk.statements(self._loop.body))
+        loads = walk.loads(*(expr for stmt in inside for expr in walk.expressions(stmt)))
+        stored = [Load(s.buffer, s.index) for s in inside if isinstance(s, Store) and s.index]
+        awkward = any(
+            self._variation.stride(one.buffer, one.index) not in (0, 1)
+            or is_complex(one.dtype)
+            or one.dtype in (BOOL, "int8", "uint8", "int16", "uint16")
+            for one in (*loads, *stored)
+        )
+        size = self._target.vector_bytes
+        quick = size == 64 or (size == 32 and all(map(self._is_roomy, stored)))
+        return is_costly(self._loop.body) or (quick and not awkward)
+
+    def _is_roomy(self, element: Load) -> bool:
+        buffer, loop = element.buffer, self._loop
+        if buffer.space != "register" or loop.lower != ZERO or element.index[-1] != loop.var:
+            return False
+        return (build.integer_of(buffer.shape[-1]) or 1) % self._lanes == 0
+
+    def _reduction(self) -> None:
+        out, i, end = self._out, self._counter, self._end
+        stop, heading = end, f"if ({i} < {end})"
+        if summed := [total for total, how in self._totals.items() if how == "sum"]:
+            size, stop = self._c.fresh("block"), self._c.fresh("stop")
+            least, heading = _BLOCK * self._lanes * self._count, f"while ({i} < {end})"
+            grows = all(self._partial[total.name].dtype == total.dtype for total in summed)
+            times = f" * (1 + (uint64_t)({end} - {i}) / {least * MOST_BLOCKS})" if grows else ""
+            out.line(f"const int64_t {size} = {least}{times};")
+        with out.braces(heading):
+            if summed:
+                out.line(f"const int64_t {stop} = {end} - {i} < {size} ? {end} : {i} + {size};")
+            parts = self._parts(self._count)
+            for total, how in self._totals.items():
+                partial = self._partial[total.name]
+                for part in parts:
+                    start = part.vector(build.identity(how, partial.dtype))
+                    out.line(f"{part.type(partial.dtype)} {part.name(partial.name)} = {start};")
+            self._whole(stop)
+            self._rest(stop)
+            for total, how in self._totals.items():
+                self._fold(total, how, parts)
+
+    def _fold(self, total: Buffer, how: str, parts: list[Values]) -> None:
+        """Combines the vectors, and then halves of the lanes, until one is left."""
+        partial, first, helpers = self._partial[total.name], parts[0], parts[0].helpers
+        dtype, name = partial.dtype, first.name(partial.name)
+
+        def combine(other: str) -> None:
+            operands = first.named(name, dtype), first.named(other, dtype)
+            combined = first.vector(Op(build.ACCUMULATIONS[how], operands, dtype))
+            self._out.line(f"{name} = {combined};")
+
+        for part in parts[1:]:
+            combine(part.name(partial.name))
+        for half in (self._lanes >> k for k in range(1, self._lanes.bit_length())):
+            picks, real = [k ^ half for k in range(self._lanes)], first.held(real_part(dtype))
+            halves = (f"{name}.re", f"{name}.im") if is_complex(dtype) else (name,)
+            turned = [helpers.shuffle(real, one, one, picks) for one in halves]
+            combine(helpers.call("complex", dtype, *turned) if is_complex(dtype) else turned[0])
+        with self._out.braces("TN_LANES(1)"):
+            result = build.cast(first.in_lane(first.named(name, dtype)), total.dtype)
+            self._target.scalars((Store(total, (), result, how),))
+
+
+def _kept_in(stores: list[Store]) -> str:
+    """A short block of single-precision terms needs no wider partial sum."""
+
+    def is_widened(value: Expr) -> bool:
+        return isinstance(value, Op) and value.name == "cast" and value.args[0].dtype == "float32"
+
+    total = stores[0].buffer.dtype
+    narrow = all(store.accumulate == "sum" and is_widened(store.value) for store in stores)
+    return "float32" if narrow and total == "float64" else total
+
+
+def _is_idempotent(body: Body, overlaps: Overlaps) -> bool:
+    """Whether an iteration may run twice: it reads only what it has not changed, or has set."""
+    inside = list(walk.statements(body))
+    local = {stmt.buffer.name for stmt in inside if isinstance(stmt, Alloc)}
+    stores = [s for s in inside if isinstance(s, Store) and s.buffer.name not in local]
+    changed = Scope(overlaps=overlaps).sharing(store.buffer.name for store in stores)
+    fresh: set[Load] = set()
+    for stmt in body:
+        for inner in walk.statements((stmt,)):
+            needed = walk.loads(*walk.expressions(inner))
+            if isinstance(inner, Store) and inner.accumulate:
+                needed.append(Load(inner.buffer, inner.index))
+            if any(load.buffer.name in changed and load not in fresh for load in needed):
+                return False
+        if isinstance(stmt, Store) and not walk.loads(*stmt.index):
+            fresh.add(Load(stmt.buffer, stmt.index))
+    return True
