@@ -25,6 +25,8 @@ Kind: TypeAlias = Literal["parallel", "reduction", "serial"]
 Order: TypeAlias = Mapping[Var, str]
 """How counters on the first side compare with those on the second: `<`, `=` or `>`."""
 
+_Row: TypeAlias = dict[int, int]
+
 _MOST_FACTS = 48
 
 
@@ -201,51 +203,63 @@ class _Analysis:
 
 
 class _System:
-    """Linear constraints, as isl text, on the unknowns of two sides."""
+    """Linear constraints on the unknowns of two sides. Column 0 of a row is its constant."""
 
     def __init__(self, varies: Callable[[Expr], bool]) -> None:
         self._varies = varies
-        self._symbols: dict[tuple[Expr, int | None], str] = {}
+        self._symbols: dict[tuple[Expr, int | None], int] = {}
         self._count = 0
-        self._constraints: list[str] = []
+        self._rows: list[tuple[bool, _Row]] = []
 
     def require(self, natural: Expr, side: int) -> None:
-        self._constraints.append(f"{self._text(natural, side)} >= 0")
+        self._rows.append((False, self._row(natural, side)))
 
     def relate(self, first: Expr, relation: str, second: Expr) -> None:
-        self._constraints.append(f"{self._text(first, 0)} {relation} {self._text(second, 1)}")
+        a, b = self._row(first, 0), self._row(second, 1)
+        low, high = (b, a) if relation == ">" else (a, b)
+        self._at_least(high, low, int(relation != "="), exactly=relation == "=")
 
     def shared_variables(self) -> set[Var]:
         return walk.variables(*(atom for atom, side in self._symbols if side is None))
 
     def solvable(self) -> bool:
-        unknowns = ", ".join(f"x{number}" for number in range(self._count))
-        return _solvable(f"{{ [{unknowns}] : {' and '.join(self._constraints) or '0 = 0'} }}")
-
-    def _text(self, expr: Expr, side: int) -> str:
-        terms, constant = build.linear(expr)
-        return str(constant) + "".join(
-            f" {'+' if factor > 0 else '-'} {abs(factor)}{self._symbol(atom, side)}"
-            for atom, factor in terms.items()
+        # isl reads PolyLib's matrices many times faster than its own notation.
+        columns = (*range(1, self._count + 1), 0)
+        lines = dict.fromkeys(
+            f"{int(not exactly)} {' '.join([str(row.get(column, 0)) for column in columns])}"
+            for exactly, row in self._rows
         )
+        return not lines or _solvable("\n".join([f"{len(lines)} {self._count + 2}", *lines]))
 
-    def _symbol(self, atom: Expr, side: int) -> str:
+    def _at_least(self, high: _Row, low: _Row, gap: int = 0, exactly: bool = False) -> None:
+        """`high >= low + gap`."""
+        row = {column: high.get(column, 0) - low.get(column, 0) for column in {0, *high, *low}}
+        self._rows.append((exactly, {**row, 0: row[0] - gap}))
+
+    def _row(self, expr: Expr, side: int) -> _Row:
+        terms, constant = build.linear(expr)
+        return {0: constant, **{self._symbol(atom, side): factor for atom, factor in terms.items()}}
+
+    def _symbol(self, atom: Expr, side: int) -> int:
         key = atom, (side if self._varies(atom) else None)
         if key in self._symbols:
             return self._symbols[key]
-        symbol = f"x{self._count}"
         self._count += 1
+        symbol = self._count
         # A load may give another value each time that it is evaluated.
         if key[1] is None or not walk.loads(atom):
             self._symbols[key] = symbol
         match atom:
-            case Op(name="minimum" | "maximum", args=args):
-                relation = "<=" if atom.name == "minimum" else ">="
-                limits = [f"{symbol} {relation} {self._text(arg, side)}" for arg in args]
-                self._constraints += limits
+            case Op(name="minimum", args=args):
+                for arg in args:
+                    self._at_least(self._row(arg, side), {symbol: 1})
+            case Op(name="maximum", args=args):
+                for arg in args:
+                    self._at_least({symbol: 1}, self._row(arg, side))
             case Op(name="floor_divide", args=(a, Const(value=int(divisor)))) if divisor > 0:
-                multiple, dividend = f"{divisor}{symbol}", self._text(a, side)
-                self._constraints.append(f"{multiple} <= {dividend} < {multiple} + {divisor}")
+                dividend = self._row(a, side)
+                self._at_least(dividend, {symbol: divisor})
+                self._at_least({symbol: divisor}, dividend, 1 - divisor)
         return symbol
 
 
