@@ -16,7 +16,7 @@ from tuner.transforms import build, dependences, walk
 from tuner.transforms.bounds import hull
 from tuner.transforms.expansion import inlined
 from tuner.transforms.expr import TRUE, ZERO, Buffer, Expr, Load, Op, Var
-from tuner.transforms.ir import Alloc, Body, For, If, Stmt, Store
+from tuner.transforms.ir import Alloc, Body, For, If, Let, Stmt, Store
 from tuner.transforms.loops import (
     Changing,
     Refusal,
@@ -46,9 +46,9 @@ class Blocked:
 
 @dataclass(frozen=True, slots=True)
 class _Site:
-    """Two loops of the blocked one's body, and the accumulation that is alone in the inner."""
+    """An accumulation that is alone in the loop `inner`, which is in `outer` if there is one."""
 
-    outer: For
+    outer: For | None
     inner: For
     store: Store
 
@@ -96,10 +96,10 @@ def _sites(body: Body) -> list[_Site]:
     def loops(stmts: Body) -> list[For]:
         return [stmt for stmt in stmts if isinstance(stmt, For) and not is_tiny(stmt)]
 
+    nests: list[tuple[For | None, For]] = [(a, b) for a in loops(body) for b in loops(a.body)]
     return [
         _Site(outer, inner, store)
-        for outer in loops(body)
-        for inner in loops(outer.body)
+        for outer, inner in nests or [(None, loop) for loop in loops(body)]
         if len(inner.body) == 1 and isinstance(store := inner.body[0], Store) and store.accumulate
     ]
 
@@ -157,39 +157,41 @@ class _Block:
 
     def split(self, site: _Site, earlier: list[_Split]) -> _Split:
         outer, inner, store = site.outer, site.inner, site.store
-        bounds = outer.lower, outer.upper, inner.lower, inner.upper
+        loops = [outer, inner] if outer else [inner]
+        bounds = [bound for loop in loops for bound in (loop.lower, loop.upper)]
         if walk.loads(*bounds, *store.index):
             raise Refusal("a range or a subscript depends on data")
-        if len(band(self._point)) > 2 and self._point.var not in walk.variables(*bounds):
+        plain = len(band(self._point)) > 2 or not outer
+        if plain and self._point.var not in walk.variables(*bounds):
             raise Refusal("the nest is a whole product already")
         moving = walk.variables(*store.index)
-        late = outer.var in moving and inner.var in moving
+        late = all(loop.var in moving for loop in loops)
         # Work that is put off could be missed by work that is brought forward, or be put off twice.
         if any(late or split.after for split in earlier):
             raise Refusal("the block has another product")
-        if late:
-            return self._put_off(outer, inner, store)
         if inner.var not in moving:
-            return self._brought_forward(outer, inner, store)
-        if len(outer.body) > 1:
-            raise Refusal(f"loop {outer.var.name} does more than sum")
-        return self._brought_forward(inner, outer, store)
+            return self._brought_forward(loops[:-1], inner, store)
+        if outer and late:
+            return self._put_off(outer, inner, store)
+        if outer is None or len(outer.body) > 1:
+            raise Refusal(f"no loop around loop {inner.var.name} does nothing but sum")
+        return self._brought_forward([inner], outer, store)
 
-    def _limit(self, bound: Expr, upper: bool) -> Expr:
-        """The greatest or least value of a loop's bound within the block."""
-        found = hull(bound, {self._point.var: (self._point.lower, self._point.upper)}, upper)
-        if found is None or self._changing.affects(found):
+    def _limit(self, bound: Expr, over: For, upper: bool, row: Var | None = None) -> Expr:
+        """The greatest or least value of a bound over a loop. It may still vary with `row`."""
+        found = hull(bound, {over.var: (over.lower, over.upper)}, upper)
+        if found is None or self._changing.affects(*walk.variables(found) - {row}):
             raise Refusal("a range varies with more than the blocked loop")
         return found
 
-    def _widest(self, loop: For) -> For:
-        return replace(
-            loop, lower=self._limit(loop.lower, False), upper=self._limit(loop.upper, True)
-        )
+    def _widest(self, loop: For, over: For) -> For:
+        lower, upper = self._limit(loop.lower, over, False), self._limit(loop.upper, over, True)
+        return replace(loop, lower=lower, upper=upper)
 
-    def _common(self, loop: For) -> tuple[For, For]:
-        """The iterations that the whole block shares, and the others."""
-        lower, upper = self._limit(loop.lower, True), self._limit(loop.upper, False)
+    def _common(self, loop: For, over: For, row: Var | None = None) -> tuple[For, For]:
+        """The iterations that are there all through the loop `over`, and the others."""
+        lower = self._limit(loop.lower, over, True, row)
+        upper = self._limit(loop.upper, over, False, row)
         facts = self._scope.inside(self._point).facts
         if (lower, upper) == (loop.lower, loop.upper):
             rest = replace(loop, upper=lower)
@@ -201,10 +203,10 @@ class _Block:
             raise Refusal(f"both ends of loop {loop.var.name} move")
         return replace(loop, lower=lower, upper=upper), rest
 
-    def _panel(self, hint: str, dtype: str, loop: For) -> Load:
+    def _panel(self, hint: str, dtype: str, loops: list[For]) -> Load:
         """An element of a new array with a row for each iteration of the block."""
-        shape = tuple(build.maximum(extent(one), 0) for one in (self._point, loop))
-        index = tuple(build.sub(one.var, one.lower) for one in (self._point, loop))
+        shape = tuple(build.maximum(extent(one), 0) for one in (self._point, *loops))
+        index = tuple(build.sub(one.var, one.lower) for one in (self._point, *loops))
         return Load(Buffer(self._names.name(hint), dtype, shape), index)
 
     def _inside(self, *loops: For) -> Scope:
@@ -212,31 +214,45 @@ class _Block:
 
     # Looking left
 
-    def _brought_forward(self, sums: For, terms: For, store: Store) -> _Split:
-        """Each iteration of `sums` has a sum over `terms`. Either may be the outer loop."""
-        around = [] if terms.body != (store,) else [sums]
+    def _brought_forward(self, sums: list[For], terms: For, store: Store) -> _Split:
+        """Each iteration of `sums`, at most one loop, has a sum over `terms`, in it or around it."""
+        around, within = (sums, []) if terms.body == (store,) else ([], sums)
         dependences.require_reorderable(terms, self._inside(*around))
-        if not self._inside(sums).in_bounds(store.buffer, store.index):
+        if not self._inside(*sums).in_bounds(store.buffer, store.index):
             raise Refusal("an empty sum may have no element to go to")
-        shift = self._shift(sums, store.value)
-        value = walk.substitute(store.value, {sums.var: build.sub(sums.var, shift)})
-        across = self._widest(rebased(replace(sums, body=()), sums.var, shift))
-        ready, rest = self._common(terms)
+        shifts = {loop.var: self._shift(loop, store.value) for loop in sums}
+        value = walk.substitute(store.value, {v: build.sub(v, by) for v, by in shifts.items()})
+        across = [self._widest(rebased(one, one.var, shifts[one.var]), self._point) for one in sums]
+        ready, rest = self._common(terms, self._point)
         self._require_product(value, across, ready)
-        total = self._panel("ready", store.buffer.dtype, across)
-        gathering = replace(store, buffer=total.buffer, index=total.index, value=value)
-        product = wrapped([self._point, across, ready], (gathering,))
-        self._require_ready(product, sums if around else terms)
-        start = build.identity(str(store.accumulate), total.dtype)
-        fill = wrapped([self._point, across], (replace(gathering, value=start, accumulate=None),))
-        before = (Alloc(total.buffer), *self._names.copy(fill), *self._names.copy(product))
-        found = walk.substitute(total, {sums.var: build.add(sums.var, shift)})
-        adding = self._names.copy(wrapped([] if around else [sums], (replace(store, value=found),)))
+        self._require_ready(
+            wrapped([*across, ready], (Let(Var("term", value.dtype), value),)), (*around, terms)[0]
+        )
+        before, total = self._gathered(replace(store, value=value), across, ready)
+        found = walk.substitute(total, {v: build.add(v, by) for v, by in shifts.items()})
+        adding = self._names.copy(wrapped(within, (replace(store, value=found),)))
         if extent(rest) != ZERO:
             return _Split(terms, (*adding, rest), before)
         # Short sums would not repay their panel, which could outgrow the factors too.
         long = build.less_equal(self._size // 2, extent(ready))
         return _Split(terms, adding, before, worthwhile=long)
+
+    def _gathered(self, store: Store, across: list[For], terms: For) -> tuple[Body, Expr]:
+        """What sums the terms for the whole block, and where an iteration finds its sum."""
+        point = self._point
+        # Rows that are taken from the last to the first, as in a back substitution, go upright.
+        slopes = {coefficient(at, point.var) for one in walk.loads(store.value) for at in one.index}
+        mirror: dict[Var, Expr] = {}
+        if slopes == {-1, 0}:
+            mirror = {point.var: build.sub(build.add(point.lower, point.upper, -1), point.var)}
+        total = self._panel("ready", store.buffer.dtype, across)
+        value = walk.substitute(store.value, mirror)
+        step = replace(store, buffer=total.buffer, index=total.index, value=value)
+        start = build.identity(str(store.accumulate), total.dtype)
+        fill = wrapped([point, *across], (replace(step, value=start, accumulate=None),))
+        product = wrapped([point, *across, terms], (step,))
+        body = (Alloc(total.buffer), *self._names.copy(fill), *self._names.copy(product))
+        return body, walk.substitute(total, mirror)
 
     def _shift(self, loop: For, value: Expr) -> Expr:
         """What to add to a counter so that it shares no subscript with the block's."""
@@ -246,21 +262,24 @@ class _Block:
                     return build.mul(self._point.var, coefficient(subscript, self._point.var) or 0)
         return ZERO
 
-    def _require_product(self, value: Expr, across: For, terms: For) -> None:
-        """Each load must be shared by many sums, and be safe over the widest ranges."""
-        counters = self._point.var, across.var, terms.var
+    def _require_product(self, value: Expr, across: list[For], terms: For) -> None:
+        """Some load must be shared by the block, and all be safe over the widest ranges."""
+        counters = [loop.var for loop in (self._point, *across, terms)]
         local = frozenset(one.name for one in binders((self._point,)) if one not in counters)
-        scope = self._inside(across, terms)
-        safe = all(scope.in_bounds(load.buffer, load.index) for load in walk.loads(value))
+        scope, loads = self._inside(*across, terms), walk.loads(value)
+        safe = all(scope.in_bounds(load.buffer, load.index) for load in loads)
         if Changing(local).affects(value) or not safe:
             raise Refusal("a term cannot be computed before its turn")
-        if not walk.variables(value).issuperset(counters):
-            raise Refusal("the sums of a block are all alike")
-        _factors(value, Changing(frozenset([self._point.var.name])), across.var)
+        shared = any(counters[0] not in walk.variables(load) for load in loads)
+        if not shared or not walk.variables(value).issuperset(counters):
+            raise Refusal("the sums of a block share nothing, or are all alike")
+        for loop in across:
+            _factors(value, Changing(frozenset([counters[0].name])), loop.var)
 
-    def _require_ready(self, product: Body, nest: For) -> None:
+    def _require_ready(self, terms: Body, nest: For) -> None:
         """Nothing that runs in the block before a term is computed may write what it reads."""
         point, scope = self._point, self._scope
+        product = wrapped([point], terms)
         so_far = replace(point, body=point.body[: point.body.index(nest) + 1])
         earlier = dependences.between((point,), product, {point.var: "<"}, scope)
         own = dependences.between((so_far,), product, {point.var: "="}, scope)
@@ -270,36 +289,57 @@ class _Block:
     # Looking right
 
     def _put_off(self, rows: For, columns: For, store: Store) -> _Split:
-        point, counters = self._point, {rows.var, columns.var}
-        others = walk.variables(*store.index) - counters
+        point, others = self._point, walk.variables(*store.index) - {rows.var, columns.var}
         if self._changing.affects(*others) or store.buffer in binders((point,)):
             raise Refusal(f"the block does not come back to the same part of {store.buffer.name}")
         dependences.require_reorderable(rows, self._inside())
-        (far_rows, near_rows), (far_columns, near_columns) = map(self._common, (rows, columns))
+        far_rows, near_rows = self._beyond(rows)
+        far_columns, near_columns = self._beyond(columns, rows.var)
+        self._require_unseen(wrapped([point, far_rows, far_columns], (replace(store, value=TRUE),)))
+        every = self._widest(far_columns, far_rows)
         saved: dict[Expr, Load] = {}
         saves: dict[bool, Body] = {False: (), True: ()}
         row = Changing(frozenset(one.name for one in binders((rows,)) if one != columns.var))
         for factor in filter(self._changing.affects, _factors(store.value, row, columns.var)):
             by_column = columns.var in walk.variables(factor)
-            along = far_columns if by_column else far_rows
-            saved[factor] = element = self._panel("factor", factor.dtype, along)
+            element = self._panel("factor", factor.dtype, [every if by_column else far_rows])
             saves[by_column] += (Store(element.buffer, element.index, factor, span=store.span),)
-        by_columns = wrapped([far_columns], saves[True])
-        self._require_steady(saves[False], columns, self._inside(rows))
-        self._require_steady(by_columns, rows, self._inside())
-        self._require_unseen(wrapped([point, far_rows, far_columns], (replace(store, value=TRUE),)))
+            saved[factor] = element
+        self._require_steady((), saves[False], columns, self._inside(rows))
+        self._require_steady((every,), saves[True], rows, self._inside())
         late = replace(store, value=_with_parts(store.value, saved))
-        after = self._names.copy(wrapped([point, far_rows, far_columns], (late,)))
+        after = self._rectangular(
+            self._names.copy(wrapped([point, far_rows, far_columns], (late,)))
+        )
         body = _replaced(rows.body, [_Split(columns, (*saves[False], near_columns), ())])
-        some = If(build.less(far_rows.lower, far_rows.upper), by_columns, span=rows.span)
-        new = (*self._names.copy((some, near_rows)), replace(far_rows, body=body))
-        return _Split(rows, new, tuple(Alloc(one.buffer) for one in saved.values()), after)
+        first = self._names.copy((replace(every, body=saves[True]), near_rows))
+        allocs = tuple(Alloc(element.buffer) for element in saved.values())
+        return _Split(rows, (*first, replace(far_rows, body=body)), allocs, after)
 
-    def _require_steady(self, saves: Body, loop: For, scope: Scope) -> None:
-        """The factors must be the same before the loop as they are in it."""
+    def _rectangular(self, product: Body) -> Body:
+        """A product into a triangle is made of products into blocks of its rows."""
+        (nest,) = product
+        assert isinstance(nest, For)
+        try:
+            return blocked(nest, self._size, self._scope, self._names).body
+        except Refusal:
+            return product
+
+    def _beyond(self, loop: For, row: Var | None = None) -> tuple[For, For]:
+        """The iterations past the block's last pivot, and the others."""
+        point = self._point
+        # A range that starts at the pivot would otherwise keep the last one.
+        over = replace(point, upper=build.add(point.upper, int(loop.lower == point.var)))
+        return self._common(loop, over, row)
+
+    def _require_steady(
+        self, around: tuple[For, ...], saves: Body, loop: For, scope: Scope
+    ) -> None:
+        """The factors must be safe to load before the loop, and the same as they are in it."""
+        inside = reduce(Scope.inside, around, scope)
         values = (stmt.value for stmt in saves if isinstance(stmt, Store))
-        safe = all(scope.in_bounds(load.buffer, load.index) for load in walk.loads(*values))
-        if not safe or any(dependences.between(saves, (loop,), {}, scope)):
+        safe = all(inside.in_bounds(load.buffer, load.index) for load in walk.loads(*values))
+        if not safe or any(dependences.between(wrapped(around, saves), (loop,), {}, scope)):
             raise Refusal(f"a factor changes during loop {loop.var.name}")
 
     def _require_unseen(self, updates: Body) -> None:

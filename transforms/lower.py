@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 from tuner.transforms import aliasing, build
 from tuner.transforms.bounds import Facts
+from tuner.transforms.compaction import uncompacted
 from tuner.transforms.errors import Span
 from tuner.transforms.expr import ONE, TRUE, ZERO, Buffer, Expr, Load, Op, Var
 from tuner.transforms.inline import inline
@@ -26,12 +27,21 @@ from tuner.transforms.ir import (
     Update,
 )
 from tuner.transforms.simplify import keeps_order, recognise_accumulations, structure
-from tuner.transforms.walk import Substitution, loads, map_bodies, variables
+from tuner.transforms.walk import (
+    Substitution,
+    loads,
+    map_bodies,
+    rewrite,
+    subexpressions,
+    variables,
+)
 
 
 def tidy(program: Program) -> Program:
     """The array IR as the front end emits it, with expression trees and structured control flow."""
-    return inline(replace(program, body=structure(program.body)))
+    inlined = inline(replace(program, body=structure(program.body)))
+    fused = uncompacted(inlined)
+    return inlined if fused.body == inlined.body else inline(fused)
 
 
 def lower(program: Program) -> Program:
@@ -109,7 +119,10 @@ class _Lowering:
         """What the update would overwrite before reading it is first computed into a temporary."""
         parts = [update.value, update.mask, *update.index]
         for position, part in enumerate(parts):
-            if not all(self._is_undisturbed(load, update, facts) for load in loads(part)):
+            disturbed = [one for one in loads(part) if not self._is_undisturbed(one, update, facts)]
+            if disturbed and all(_is_broadcast(load, part, update) for load in disturbed):
+                parts[position] = yield from self._saved_pieces(part, disturbed, update, facts)
+            elif disturbed:
                 shape = tuple(extent for _, extent in update.axes)
                 saved = Buffer(self._fresh("saved"), part.dtype, shape)
                 yield from self._statement(Map(saved, update.axes, part, span=update.span), facts)
@@ -117,6 +130,20 @@ class _Lowering:
         value, mask, *index = parts
         store = Store(update.buffer, tuple(index), value, update.accumulate, span=update.span)
         yield self._nest(update.axes, store if mask == TRUE else If(mask, (store,)), update.span)
+
+    def _saved_pieces(
+        self, value: Expr, pieces: list[Load], update: Update, facts: Facts
+    ) -> Generator[Stmt, None, Expr]:
+        """Copies the rows and columns that are broadcast, and gives the value that reads those."""
+        copies: dict[Expr, Expr] = {}
+        runs = build.all_of(*(build.less(0, extent) for _, extent in update.axes))
+        for load in dict.fromkeys(pieces):
+            axes = tuple(axis for axis in update.axes if axis[0] in variables(load))
+            saved = Buffer(self._fresh("saved"), load.dtype, tuple(extent for _, extent in axes))
+            alloc, fill = self._statement(Map(saved, axes, load, span=update.span), facts)
+            yield from (alloc, fill if facts.holds(runs) else If(runs, (fill,), span=update.span))
+            copies[load] = Load(saved, _index(axes))
+        return rewrite(value, lambda node: copies.get(node, node))
 
     def _is_undisturbed(self, load: Load, update: Update, facts: Facts) -> bool:
         """Whether no point of the update writes what a different point loads."""
@@ -133,6 +160,13 @@ class _Lowering:
             facts = facts.within(var, ZERO, extent).within(others[var], ZERO, extent)
         primed = Substitution(others)
         return any(_differ(x, primed.expr(y), facts) for x, y in pairs if not loads(x, y))
+
+
+def _is_broadcast(load: Load, value: Expr, update: Update) -> bool:
+    """Whether the load is repeated along some axis of the update, and is always evaluated."""
+    moving = {var for var, extent in update.axes if extent != ONE}
+    chosen = any(isinstance(node, Op) and node.name == "choose" for node in subexpressions(value))
+    return not (chosen or loads(*load.index) or moving <= variables(load))
 
 
 def _index(axes: Axes) -> tuple[Expr, ...]:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from contextlib import suppress
 from dataclasses import replace
 
 from tuner.transforms import build, dependences, walk
 from tuner.transforms.distribution import distribute
 from tuner.transforms.expansion import expanded, inlined
-from tuner.transforms.expr import ZERO, Expr, Var
-from tuner.transforms.ir import Body, For, Stmt, Store
+from tuner.transforms.expr import ZERO, Expr, Load, Var
+from tuner.transforms.ir import Body, For, If, Stmt, Store
 from tuner.transforms.loops import (
+    Changing,
     Refusal,
     coefficient,
     elements,
@@ -67,8 +69,33 @@ def _distributed(body: Body, scope: Scope, names: Renamer) -> Body:
             continue
         for piece in (stmt,) if _is_sweep(stmt, here) else distribute(stmt, here, names):
             assert isinstance(piece, For)
-            result += _by_rows(piece, here, names)
+            result += _around_pivot(piece, here, names) or _by_rows(piece, here, names)
     return tuple(result)
+
+
+def _around_pivot(loop: For, scope: Scope, names: Renamer) -> Body:
+    """`for j: a[j] = f(a[k])` is cut before and after `k`, if that is all that keeps it in order."""
+    if has_loops(loop.body) or is_tiny(loop) or walk.loads(loop.lower, loop.upper):
+        return ()
+    found, changing = elements(loop.body), Changing.within((loop,), scope)
+    pivots = (
+        at
+        for store, load in itertools.product(found, found)
+        if isinstance(store, Store) and isinstance(load, Load) and store.buffer == load.buffer
+        for own, at in zip(store.index, load.index, strict=True)
+        if own == loop.var and not walk.loads(at) and not changing.affects(at)
+    )
+    pivot = next(pivots, None)
+    if pivot is None or dependences.kind(loop, scope) != "serial":
+        return ()
+    if not scope.facts.at_most(loop.lower, pivot):
+        return ()
+    below = replace(loop, upper=scope.facts.minimum(loop.upper, pivot))
+    above = replace(loop, lower=build.add(pivot, 1))
+    if any(dependences.kind(part, scope) == "serial" for part in (below, above)):
+        return ()
+    at = If(build.less(pivot, loop.upper), names.copy(loop.body, {loop.var: pivot}), span=loop.span)
+    return below, at, *names.copy((above,))
 
 
 def _by_rows(loop: For, scope: Scope, names: Renamer) -> Body:

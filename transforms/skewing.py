@@ -28,6 +28,8 @@ _SLOPES = (0, 1, 2)
 """How many columns ahead of itself an element may look in the row above."""
 _STRETCH = 8
 """How many columns a row advances at a time, if it has vector work beside its recurrence."""
+_HEIGHT = 32
+"""How many rows a tile has at least."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,8 +148,11 @@ def _lasting(
     return (*shared, *allocs), Rows(wide, wide.body[:start], strands, wide.body[stop:], rows.chains)
 
 
-def jammed(rows: Rows, count: int, scope: Scope, names: Renamer) -> Body:
-    """`count` rows at a time. Their recurrences share one loop, where their delays overlap."""
+def jammed(rows: Rows, count: int, scope: Scope, names: Renamer, width: int = 0) -> Body:
+    """`count` rows at a time. Their recurrences share one loop, where their delays overlap.
+
+    A `width` that no row exceeds lets the work be estimated.
+    """
     outer, group = rows.loop, names.var("group")
     first = build.add(outer.lower, build.mul(group, count))
     full = replace(outer, lower=first, upper=build.add(first, count), axis="")
@@ -171,7 +176,13 @@ def jammed(rows: Rows, count: int, scope: Scope, names: Renamer) -> Body:
         *definitions,
         counted,
         *edge(*rows.before, *rows.clipped(None, reached(ZERO), names)),
-        For(step, ZERO, steps, together, span=outer.span),
+        For(
+            step,
+            ZERO,
+            build.minimum(steps, width // stretch) if width else steps,
+            together,
+            span=outer.span,
+        ),
         *edge(*rows.clipped(reached(steps), None, names), *rows.after),
     )
     return (For(group, ZERO, build.ceildiv(extent(outer), count), body, span=outer.span),)
@@ -197,7 +208,7 @@ def by_diagonals(rows: Rows, count: int, width: int, scope: Scope, names: Rename
     """Tiles of `width` columns, with those on one anti-diagonal shared among threads."""
     _require_tiles_apart(rows, scope)
     definitions, rows = _lasting(rows, rows.loop, None, False, scope, names)
-    outer, height = rows.loop, 8 * count
+    outer, height = rows.loop, count * -(-_HEIGHT // count)
     arrays = tuple(stmt for stmt in rows.before if isinstance(stmt, Alloc))
     left, right = rows.limits(outer, ZERO, widest=True)
     down, across = (
@@ -210,7 +221,9 @@ def by_diagonals(rows: Rows, count: int, width: int, scope: Scope, names: Rename
     band = replace(outer, lower=top, upper=build.minimum(build.add(top, height), outer.upper))
     clipped = rows.clipped(start, build.add(start, width), names)
     strands = tuple(stmt for stmt in clipped if isinstance(stmt, For))
-    body = jammed(Rows(band, arrays, strands, (), rows.chains), count, scope, names)
+    body = retired((replace(band, body=(*arrays, *strands)),))
+    if count > 1:
+        body = jammed(Rows(band, arrays, strands, (), rows.chains), count, scope, names, width)
     first = build.maximum(build.sub(build.add(diagonal, 1), across), 0)
     tiles = For(tile, first, build.minimum(build.add(diagonal, 1), down), body, "dynamic")
     diagonals = For(diagonal, ZERO, build.add(down, across, -1), (replace(tiles, span=outer.span),))

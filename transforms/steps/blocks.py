@@ -10,7 +10,7 @@ from tuner.transforms import dependences
 from tuner.transforms.bulk import blocked
 from tuner.transforms.errors import IllegalStep
 from tuner.transforms.ir import Body, For
-from tuner.transforms.loops import with_own_axes
+from tuner.transforms.loops import has_loops, with_own_axes
 from tuner.transforms.normal import normalised
 from tuner.transforms.scope import Scope, rewrite_loops
 from tuner.transforms.steps.schedule import Schedule, Step
@@ -49,7 +49,7 @@ class Blocks(Step):
         names, missed = schedule.renamer(), []
 
         def rule(loop: For, scope: Scope) -> Body | None:
-            if not loop.axis or scope.threaded:
+            if not loop.axis or scope.threaded or not has_loops(loop.body):
                 return None
             result = blocked(loop, self.size, scope, names)
             missed.append(result.missed)

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from tuner.transforms import walk
 from tuner.transforms.ir import Body, For
-from tuner.transforms.loops import Refusal
+from tuner.transforms.loops import Refusal, has_loops
 from tuner.transforms.scope import Scope
 from tuner.transforms.skewing import Rows, by_diagonals, jammed
 from tuner.transforms.steps.schedule import Schedule, Step
@@ -27,13 +27,13 @@ class Skew(Step):
     tile: int = 0
 
     name: ClassVar = "skew"
-    choices: ClassVar = {"rows": range(2, 17), "tile": range(4097)}
+    choices: ClassVar = {"rows": range(1, 17), "tile": range(4097)}
 
     def apply(self, schedule: Schedule) -> Schedule:
         names = schedule.renamer()
 
         def rule(loop: For, scope: Scope) -> Body | None:
-            if not loop.axis:
+            if not loop.axis or not has_loops(loop.body):
                 return None
             rows = Rows.of(loop, scope)
             exprs = (e for stmt in walk.statements(loop.body) for e in walk.expressions(stmt))
@@ -41,6 +41,8 @@ class Skew(Step):
                 raise Refusal(f"loop {loop.var.name} is too large to unroll")
             if self.tile:
                 return by_diagonals(rows, self.rows, self.tile, scope, names)
+            if self.rows == 1:
+                raise Refusal("one row without tiles is the loop as it is")
             return jammed(rows, self.rows, scope, names)
 
         return schedule.rewrite(self, rule)
