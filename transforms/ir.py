@@ -137,7 +137,7 @@ class Check(_Located):
 class Call(_Located):
     """A library routine, which may touch any element of the buffers in `reads` and `writes`.
 
-    `sgemm`, `dgemm`: `C = alpha * A @ B + beta * C`, where beta is 0 or 1. The arguments are
+    `sgemm`, `dgemm`: `C = alpha * A @ B + beta * C`, where a beta of 0 clears C. They take
     `threads, m, n, k, alpha, beta`, then for each of A, B and C an `Address` and the strides of
     its rows and columns in elements (any values; an extent of 1 makes a matrix-vector product).
     alpha and beta are float64. C shares no element with A or B.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 from tuner.transforms import walk
@@ -16,7 +17,9 @@ from tuner.transforms.steps import (
     Blas,
     Blocks,
     Fuse,
+    Gemm,
     Interchange,
+    Pack,
     Parallelise,
     Skew,
     Step,
@@ -40,7 +43,11 @@ _FACTORS = (1, 2, 3, 4, 6, 8)
 _CHUNKS = (1, 4, 16, 64, 256, 1024)
 _VECTORS = (1, 2, 3, 4)
 _BLOCKS = (0, 8, 16, 32, 64, 128)
-_SKEWS = (0, 2, 4, 6, 8)
+_PACKINGS = (NONE, "serial", "parallel", "inside")
+"""`inside` packs what is left within the fused and parallel loops."""
+_PACKED_ROWS = (8, 4, 5, 6, 12)
+_PACKED_VECTORS = (2, 1, 3, 4)
+_SKEWS = (0, 1, 2, 4, 6, 8)
 _DIAGONAL_TILES = (0, 128, 256, 1024)
 
 
@@ -58,7 +65,9 @@ def dimensions(subgraph: Subgraph, machine: Machine) -> dict[str, tuple[Any, ...
         "fuse": tuple(sorted(fusions)),
         **_loop_dimensions([fusions[depth] for depth in (DEEPEST, 0) if depth in fusions]),
     }
-    if _tried(Blocks(), start):
+    blocks = _tried(Blocks(), start)
+    found |= _product_dimensions([start, blocks] if blocks else [start])
+    if blocks:
         # Blocks make products, and free rows that had to run in order.
         found |= {"blocks": _BLOCKS, "blas": (NONE, "serial", "parallel")}
         found["parallel"] = tuple(dict.fromkeys((*found["parallel"], "free")))
@@ -71,6 +80,17 @@ def dimensions(subgraph: Subgraph, machine: Machine) -> dict[str, tuple[Any, ...
         branches = any(isinstance(stmt, If) for stmt in walk.statements(subgraph.body))
         found |= {"vectors": _VECTORS, "masks": (True, False) if branches else ()}
     return {name: values for name, values in found.items() if len(values) > 1}
+
+
+def _product_dimensions(bases: list[Schedule]) -> dict[str, tuple[Any, ...]]:
+    found: dict[str, tuple[Any, ...]] = {}
+    for base in bases:
+        matrices, everything = _tried(Gemm(), base), _tried(Blas(), base)
+        if everything and (not matrices or matrices.body != everything.body):
+            found["blas.vectors"] = True, False
+        if "pack" not in found and _tried(Pack(parallel=False), base):
+            found |= {"pack": _PACKINGS, "pack.rows": _PACKED_ROWS, "pack.vectors": _PACKED_VECTORS}
+    return found
 
 
 def _loop_dimensions(bases: list[Schedule]) -> dict[str, tuple[Any, ...]]:
@@ -110,7 +130,11 @@ def recipe_of(point: Mapping[str, Any]) -> Recipe:
     if point.get("blocks"):
         steps.append(Blocks(point["blocks"]))
     if point.get("blas", NONE) != NONE:
-        steps.append(Blas(point["blas"] == "parallel"))
+        calls = Blas if point.get("blas.vectors", True) else Gemm
+        steps.append(calls(point["blas"] == "parallel"))
+    tile = point.get("pack.rows", _PACKED_ROWS[0]), point.get("pack.vectors", _PACKED_VECTORS[0])
+    if point.get("pack") in ("serial", "parallel"):
+        steps.append(Pack(point["pack"] == "parallel", *tile))
     if point.get("fuse"):
         steps.append(Fuse(point["fuse"]))
     if point.get("skew"):
@@ -122,6 +146,8 @@ def recipe_of(point: Mapping[str, Any]) -> Recipe:
         schedule = point.get("schedule", "static")
         chunk = 1 if schedule in ("static", "balanced") else point.get("chunk", 1)
         steps.append(Parallelise(point["parallel"], schedule, chunk))
+    if point.get("pack") == "inside":
+        steps.append(Pack(False, *tile))
     factors = ((role, point.get(f"jam.{role}", 1)) for role in reversed(_LEVELS))
     steps += (UnrollJam(role, factor) for role, factor in factors if factor > 1)
     if point.get("vector", NONE) != NONE:
@@ -136,6 +162,9 @@ def point_of(recipe: Recipe, dimensions: Dimensions) -> dict[str, Any]:
         for name, wanted in _coordinates(step, dimensions).items():
             if name in dimensions:
                 point[name] = _nearest(name, wanted, dimensions[name])
+    earlier = takewhile(lambda step: not isinstance(step, Pack), recipe)
+    if point.get("pack", NONE) != NONE and any(isinstance(s, Fuse | Parallelise) for s in earlier):
+        point["pack"] = "inside"
     return point
 
 
@@ -151,7 +180,11 @@ def _coordinates(step: Step, dimensions: Dimensions) -> dict[str, Any]:
         case AsWritten():
             return {"written": True}
         case Blas():
-            return {"blas": "parallel" if step.parallel else "serial"}
+            how = "parallel" if step.parallel else "serial"
+            return {"blas": how, "blas.vectors": step.takes_vectors}
+        case Pack():
+            how = "parallel" if step.parallel else "serial"
+            return {"pack": how, "pack.rows": step.rows, "pack.vectors": step.vectors}
         case Blocks():
             return {"blocks": step.size}
         case Skew():

@@ -8,7 +8,9 @@ from tuner.transforms.steps import (
     Blas,
     Blocks,
     Fuse,
+    Gemm,
     Interchange,
+    Pack,
     Parallelise,
     Skew,
     Tile,
@@ -60,7 +62,10 @@ TEMPLATES: tuple[Recipe, ...] = (
     # Recurrences in two dimensions.
     (Skew(8), _VECTORS),
     (Skew(4, 256), _VECTORS),
-    # Register tiles for products over any semiring.
+    # Products over any semiring: packed on their own or within a batch, then unpacked.
+    (Pack(), Fuse(), _THREADS, _VECTORS),
+    (Fuse(2), _THREADS, Pack(parallel=False), _VECTORS),
+    (Gemm(), Pack(), Fuse(), _THREADS, UnrollJam("next", 4), _VECTORS),
     (Interchange("next", "inner"), _THREADS, UnrollJam("third", 4), _VECTORS),
     (Interchange("third", "inner"), Tile("next", 32), _THREADS, UnrollJam("third", 4), _VECTORS),
     (Tile("next", 64), _THREADS, UnrollJam("third", 4), UnrollJam("next", 2), Vectorise("unit", 1)),

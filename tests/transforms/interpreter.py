@@ -187,4 +187,4 @@ class _Machine:
 
         a, b, c = view(0, (m, k)), view(1, (k, n)), view(2, (m, n))
         assert alpha != 0 and not np.shares_memory(c, a) and not np.shares_memory(c, b)
-        c[...] = alpha * (a @ b) + (c if beta else 0)
+        c[...] = alpha * (a @ b) + (beta * c if beta else 0)

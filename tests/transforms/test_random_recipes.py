@@ -14,7 +14,9 @@ from tuner.transforms.steps import (
     Blas,
     Blocks,
     Fuse,
+    Gemm,
     Interchange,
+    Pack,
     Parallelise,
     Skew,
     Tile,
@@ -148,6 +150,8 @@ def random_step(rng):
         [
             AsWritten(),
             Blas(),
+            Gemm(),
+            Pack(rng.random() < 0.5, rng.choice([2, 3]), rng.choice([1, 2])),
             Blocks(rng.choice([2, 3])),
             Skew(2, rng.choice([0, 2])),
             Fuse(rng.choice([1, 2, 8])),

@@ -1,10 +1,11 @@
 """The steps that recipes are made of."""
 
 from tuner.transforms.steps.as_written import AsWritten
-from tuner.transforms.steps.blas import Blas
+from tuner.transforms.steps.blas import Blas, Gemm
 from tuner.transforms.steps.blocks import Blocks
 from tuner.transforms.steps.fuse import Fuse
 from tuner.transforms.steps.interchange import Interchange
+from tuner.transforms.steps.pack import Pack
 from tuner.transforms.steps.parallelise import Parallelise
 from tuner.transforms.steps.schedule import Step
 from tuner.transforms.steps.skew import Skew
@@ -16,6 +17,8 @@ STEPS: tuple[type[Step], ...] = (
     AsWritten,
     Blocks,
     Blas,
+    Gemm,
+    Pack,
     Fuse,
     Skew,
     Interchange,
@@ -32,7 +35,9 @@ __all__ = [
     "Blas",
     "Blocks",
     "Fuse",
+    "Gemm",
     "Interchange",
+    "Pack",
     "Parallelise",
     "Skew",
     "Step",

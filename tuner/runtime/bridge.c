@@ -179,14 +179,15 @@ static void name(int64_t m, int64_t n, int64_t k, T alpha, T beta, tn_matrix a, 
     if (!ldb) ldb = pitch(transposed(b), n, k); \
     T *x = a.data, *y = b.data, *z = c.data; \
     if (usable && n == 1 && lda && b.row > 0 && c.row > 0 && (b.row | c.row) < 1u << 31) { \
-        if (beta == 0) for (int64_t i = 0; i < m; i++) z[i * c.row] = 0; \
+        if (beta != 1) for (int64_t i = 0; i < m; i++) z[i * c.row] = beta ? beta * z[i * c.row] : 0; \
         ((void (*)(int, int, I, I, T, T *, I, T *, I, T, T *, I))blas.gemv[double_])( \
             ROW_MAJOR, ta, ta == PLAIN ? m : k, ta == PLAIN ? k : m, alpha, x, lda, y, b.row, 1, z, c.row); \
     } else if (usable && lda && ldb && ldc) { \
         ((void (*)(int, int, int, I, I, I, T, T *, I, T *, I, T, T *, I))blas.gemm[double_])( \
             ROW_MAJOR, ta, tb, m, n, k, alpha, x, lda, y, ldb, beta, z, ldc); \
     } else for (int64_t i = 0; i < m; i++) { \
-        if (beta == 0) for (int64_t j = 0; j < n; j++) z[i * c.row + j * c.column] = 0; \
+        if (beta != 1) for (int64_t j = 0; j < n; j++) \
+            z[i * c.row + j * c.column] = beta ? beta * z[i * c.row + j * c.column] : 0; \
         for (int64_t p = 0; p < k; p++) \
             for (int64_t j = 0; j < n; j++) \
                 z[i * c.row + j * c.column] += alpha * x[i * a.row + p * a.column] * y[p * b.row + j * b.column]; \

@@ -1,0 +1,96 @@
+"""Treating several nested loops as one, without a division in each iteration."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from tuner.transforms import build
+from tuner.transforms.expr import INDEX, ZERO, Buffer, Const, Expr, Load, Var
+from tuner.transforms.ir import Alloc, Body, For, Let, LoopKind, Store
+from tuner.transforms.loops import extent
+from tuner.transforms.renaming import Renamer
+from tuner.transforms.steps.products import Loops
+
+
+def unravelled(loops: Loops, number: Expr) -> Body:
+    """`Let`s for the loops' counters in the iteration with this number."""
+    lets = []
+    for loop in reversed(loops):
+        size = build.maximum(extent(loop), 1)
+        digit = number if loop is loops[0] else build.mod(number, size)
+        lets.append(Let(loop.var, build.add(loop.lower, digit)))
+        number = build.floordiv(number, size)
+    return tuple(lets)
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """`count` iterations of some nested loops, from number `first` on.
+
+    They fall into runs of the last loop. `runs` has a row for each, with the other loops' counters.
+    """
+
+    loops: Loops
+    first: Expr
+    count: Expr
+    runs: Buffer
+    names: Renamer
+
+    @staticmethod
+    def of(loops: Loops, first: Expr, count: Expr, names: Renamer) -> tuple[Body, Stretch]:
+        """The statements that must run before it is used, and the stretch."""
+        begin, size, skipped, many = map(names.var, ("begin", "count", "skipped", "runs"))
+        runs = Buffer(names.name("run"), INDEX, (many, Const(len(loops) + 2)))
+        stretch = Stretch(loops, begin, size, runs, names)
+        lets = Let(begin, first), Let(size, count)
+        if len(loops) == 1:
+            return lets, stretch
+        *outer, last = loops
+        run, length = names.var("run"), build.maximum(extent(last), 1)
+        origin = build.sub(build.mul(build.add(skipped, run), length), begin)
+        entries = (
+            *(loop.var for loop in outer),
+            build.sub(last.lower, origin),
+            build.maximum(origin, 0),
+            build.minimum(build.add(origin, length), size),
+        )
+        fill = (Store(runs, (run, Const(k)), entry) for k, entry in enumerate(entries))
+        return (
+            *lets,
+            Let(skipped, build.floordiv(begin, length)),
+            Let(many, build.sub(build.ceildiv(build.add(begin, size), length), skipped)),
+            Alloc(runs),
+            For(run, ZERO, many, (*unravelled(tuple(outer), build.add(skipped, run)), *fill)),
+        ), stretch
+
+    @property
+    def origin(self) -> Expr:
+        """The counter of a single loop at position 0."""
+        (loop,) = self.loops
+        return build.add(loop.lower, self.first)
+
+    def each(self, body: Callable[[Var], Body], kind: LoopKind = "serial") -> Body:
+        """`body(position)` for each iteration, with the loops' counters bound."""
+        *outer, last = self.loops
+        at, run = self.names.var("at"), self.names.var("run")
+        if not outer:
+            inside = (Let(last.var, build.add(self.origin, at)), *body(at))
+            return (For(at, ZERO, self.count, inside, kind),)
+        shift, lower, upper = map(self.names.var, ("shift", "lower", "upper"))
+        entries = (*(loop.var for loop in outer), shift, lower, upper)
+        lets = (Let(var, Load(self.runs, (run, Const(k)))) for k, var in enumerate(entries))
+        inner = For(at, lower, upper, (Let(last.var, build.add(shift, at)), *body(at)), kind)
+        return (For(run, ZERO, self.runs.shape[0], (*lets, inner)),)
+
+    def indexed(self) -> tuple[Body, Callable[[Expr], Body]]:
+        """Statements that fill a table, and a way to bind the counters at any position from it."""
+        if len(self.loops) == 1:
+            return (), lambda at: (Let(self.loops[0].var, build.add(self.origin, at)),)
+        shape = self.count, Const(len(self.loops))
+        table = replace(self.runs, name=self.names.name("counters"), shape=shape)
+        columns = [(Const(k), loop.var) for k, loop in enumerate(self.loops)]
+        fill = self.each(lambda at: tuple(Store(table, (at, k), var) for k, var in columns))
+        return (Alloc(table), *fill), lambda at: tuple(
+            Let(var, Load(table, (at, k))) for k, var in columns
+        )
