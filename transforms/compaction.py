@@ -124,7 +124,9 @@ def _without_twins(first: _Listing, rest: Body, related: Mapping[str, set[str]])
         twin = _listing(rest[position:])
         if twin and first.is_of(twin.axes, twin.mask):
             before, after = rest[:position], rest[position + len(twin.statements) :]
-            names = {old.name: new.name for old, new in zip(twin.columns, first.columns, strict=True)}
+            names = {
+                old.name: new.name for old, new in zip(twin.columns, first.columns, strict=True)
+            }
             escaping = walk.written(before + after) | addressed(before + after)
             if not escaping & {*names, *names.values()}:
                 after = walk.Substitution({twin.count: first.count}, names).body(after)

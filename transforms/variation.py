@@ -71,14 +71,19 @@ class Variation:
     def is_uniform(self, *exprs: Expr) -> bool:
         return all(self.step(expr) == ZERO for expr in exprs)
 
-    def stride(self, buffer: Buffer, index: tuple[Expr, ...]) -> int | None:
-        """How many elements apart the lanes' accesses are, if that is a constant."""
+    def distance(self, buffer: Buffer, index: tuple[Expr, ...]) -> Expr | None:
+        """How many elements apart the lanes' accesses are, if they are evenly spaced."""
         total: Expr = ZERO
         for subscript, stride in zip(index, build.strides_of(buffer), strict=True):
             if (step := self.step(subscript)) is None:
                 return None
             total = build.add(total, build.mul(step, stride))
-        return build.integer_of(total)
+        return total
+
+    def stride(self, buffer: Buffer, index: tuple[Expr, ...]) -> int | None:
+        """The distance, if it is a constant."""
+        distance = self.distance(buffer, index)
+        return None if distance is None else build.integer_of(distance)
 
     def widest(self) -> int:
         """The bytes in a lane of the widest vector. Subscripts are worked out as scalars."""

@@ -1,6 +1,7 @@
 """Vector loops agree with NumPy for every type, length, stride and size of vector."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -229,3 +230,43 @@ def test_lanes_break_continue_and_return(every_size):
         return numbers("int64", n), np.zeros((9, n))
 
     assert "_any(inside" in check(divisors, make, Vectorise("outer"))
+
+
+@pytest.mark.parametrize("dtype", ["int16", *FLOATS])
+def test_transposed_blocks(every_size, dtype):
+    def turned(a, b, c):
+        for i in range(len(b) // 16):
+            for j in range(len(a)):
+                for k in (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15):
+                    b[16 * i + k, j] = a[j, 16 * i + k] + 1
+                    c[j, 16 * i + k] = b[16 * i + k, j] * 2
+
+    def make(n):
+        return numbers(dtype, n, 35), np.zeros((35, n), dtype), np.zeros((n, 35), dtype)
+
+    source = check(turned, make, Vectorise("inner"))
+    assert ("_transpose(group" in source) == (dtype != "int16" or host.machine().vector_bytes < 64)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_interleaved_stores(every_size, dtype):
+    def woven(a, two, three):
+        for i in range(len(a)):
+            two[2 * i + 1], two[2 * i] = a[i], a[i] + 1
+            three[3 * i], three[3 * i + 1], three[3 * i + 2] = a[i] * 2, a[i] * a[i], 7
+
+    source = check(woven, lambda n: tuple(numbers(dtype, k * n) for k in (1, 2, 3)))
+    assert "_weave_3(" in source
+
+
+def test_python_integers_are_narrowed_only_where_they_fit():
+    def mixed(a, b, small, large):
+        for i in range(len(a)):
+            gap = abs(3 * int(a[i]) - 200 * int(b[i]))
+            small[i] = min(gap // 4 + 7, 9000) if gap > 50 else gap
+            large[i] = int(b[i]) * int(b[i]) * 70_000 - gap
+
+    def make(n):
+        return numbers("int16", n), numbers("uint8", n), np.zeros(n), np.zeros(n, np.int64)
+
+    assert re.search(r"tn_i32x\d+_absolute", check(mixed, make))

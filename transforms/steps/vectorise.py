@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from tuner.transforms import build, dependences, walk
-from tuner.transforms.expr import ZERO, Const, Op
+from tuner.transforms.expr import ZERO, Const, Expr, Load, Op
 from tuner.transforms.ir import Alloc, Body, For, If, Let, Store
 from tuner.transforms.loops import (
+    Changing,
     Refusal,
     checks,
+    elements,
     extent,
+    has_loops,
     loops_in,
     pinned,
     require_plain,
@@ -21,7 +24,7 @@ from tuner.transforms.loops import (
 )
 from tuner.transforms.operations import MATHS
 from tuner.transforms.renaming import Renamer, binders
-from tuner.transforms.scope import Scope, rewrite_loops
+from tuner.transforms.scope import THREADED, Scope, rewrite_loops
 from tuner.transforms.steps.finish import unrolled
 from tuner.transforms.steps.lanes import LANE, side_by_side
 from tuner.transforms.steps.masking import masked
@@ -30,6 +33,9 @@ from tuner.transforms.steps.schedule import Schedule, Step, is_point_loop
 from tuner.transforms.steps.splitting import split
 from tuner.transforms.strides import lanes
 from tuner.transforms.variation import Variation
+
+_BATCH = 4
+"""How many times the lanes a thread takes at least."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +69,8 @@ class Vectorise(Step):
                 with suppress(Refusal):
                     return lets + self._outer(loop, width, scope, names)
                 loop = replace(loop, body=retired(loop.body))
+            if loop.kind in THREADED and has_loops(loop.body):
+                return (*lets, self._in_batches(loop, width, scope, names))
             front, interior, back = split(loop, scope, names)
             return lets + front + self._innermost(interior, width, scope, names) + back
 
@@ -76,6 +84,7 @@ class Vectorise(Step):
         if loop.kind != "serial":
             raise Refusal(f"loop {loop.var.name} is already {loop.kind}")
         before, loop, after = promoted(loop, scope, names)
+        loop = _preloaded(loop, scope, names) if has_loops(loop.body) else loop
         _require_lanes_apart(loop, scope)
         if self.masks and any(isinstance(stmt, If) for stmt in loop.body):
             converted = masked(loop, scope, names)
@@ -83,6 +92,16 @@ class Vectorise(Step):
             if all(not found.first.index for found in dependences.carried(converted, scope)):
                 loop = converted if dependences.kind(converted, scope) != "serial" else loop
         return (*before, replace(loop, kind="vector", width=width), *after)
+
+    def _in_batches(self, loop: For, width: int, scope: Scope, names: Renamer) -> For:
+        """Threads take batches of iterations, and each batch is a vector loop."""
+        batch, size = names.var("batch"), _BATCH * width
+        batches = build.ceildiv(extent(loop), size)
+        outer = replace(loop, var=batch, lower=ZERO, upper=batches, width=-(-loop.width // size))
+        first = build.add(loop.lower, build.mul(batch, size))
+        last = build.minimum(build.add(first, size), loop.upper)
+        inner = replace(loop, lower=first, upper=last, kind="serial")
+        return replace(outer, body=self._innermost(inner, width, scope.inside(outer), names))
 
     def _outer(self, loop: For, width: int, scope: Scope, names: Renamer) -> Body:
         if any(not check.deferrable for check in checks(loop.body)):
@@ -118,6 +137,22 @@ def _strips(loop: For, width: int, scope: Scope, names: Renamer) -> Body:
     left = build.sub(loop.upper, done)
     some = build.all_of(build.less(loop.lower, loop.upper), build.less(ZERO, left))
     return full, If(some, side_by_side(loop, done, left, width, scope, names), span=loop.span)
+
+
+def _preloaded(loop: For, scope: Scope, names: Renamer) -> For:
+    """Each lane's own inputs are loaded once, before its inner loops and their masks."""
+    changing, inside = Changing.within(loop.body, scope), scope.inside(loop)
+    loaded = {
+        load: names.var(load.buffer.name, load.dtype)
+        for load in dict.fromkeys(elements(loop.body))
+        if isinstance(load, Load) and loop.var in walk.variables(load)
+        if not changing.affects(load) and inside.in_bounds(load.buffer, load.index)
+        if not walk.loads(*load.index)
+    }
+    known: dict[Expr, Expr] = dict(loaded.items())
+    lets = (Let(var, load, span=loop.span) for load, var in loaded.items())
+    body = walk.rewrite_expressions(loop.body, lambda node: known.get(node, node))
+    return replace(loop, body=(*lets, *body))
 
 
 def _is_costly(loop: For) -> bool:

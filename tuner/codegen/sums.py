@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tuner.transforms import build
-from tuner.transforms.expr import ZERO, Buffer, Load, Var, is_inexact
-from tuner.transforms.ir import Alloc, Block, Body, Check, Exit, For, Let, Stmt, Store
+from tuner.transforms.expr import INDEX, Buffer, Load, Var, is_inexact
+from tuner.transforms.ir import Alloc, Block, Body, Check, Exit, For, If, Let, Stmt, Store, While
 from tuner.transforms.walk import Substitution, map_bodies, read, statements
 
 _BLOCK = 256
@@ -61,18 +61,20 @@ def _sums(loop: For) -> list[Buffer]:
 
 
 def _blocked(loop: For, totals: list[Buffer], suffix: str) -> Iterator[Stmt]:
-    start, stop, size, block = (Var(name + suffix) for name in ("start", "stop", "size", "block"))
+    stop, size, first, last = (Var(name + suffix) for name in ("stop", "size", "first", "last"))
+    done, label = Buffer(f"done{suffix}", INDEX), f"summed{suffix}"
     partial = Substitution({}, {total.name: f"{total.name}.part{suffix}" for total in totals})
     parts = [partial.buffer(total) for total in totals]
-    first = build.add(start, build.mul(block, size))
-    last = build.minimum(build.add(first, size), stop)
-    body = (
+    block = (
+        Let(first, Load(done)),
+        If(build.less_equal(stop, first), (Exit(label),)),
+        Let(last, build.minimum(build.add(first, size), stop)),
         *map(Alloc, parts),
         *(Store(part, (), build.identity("sum", part.dtype)) for part in parts),
         replace(loop, lower=first, upper=last, body=partial.body(loop.body)),
         *(Store(total, (), Load(part), "add") for total, part in zip(totals, parts, strict=True)),
+        Store(done, (), last),
     )
-    trips = build.sub(stop, start)
-    yield from (Let(start, loop.lower), Let(stop, loop.upper))
-    yield Let(size, build.maximum(_BLOCK, build.floordiv(trips, MOST_BLOCKS)))
-    yield For(block, ZERO, build.ceildiv(trips, size), body, span=loop.span)
+    yield from (Alloc(done), Store(done, (), loop.lower), Let(stop, loop.upper))
+    yield Let(size, build.maximum(_BLOCK, build.floordiv(build.sub(stop, Load(done)), MOST_BLOCKS)))
+    yield Block(label, (While(block),), span=loop.span)

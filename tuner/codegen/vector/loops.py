@@ -12,6 +12,7 @@ from tuner.codegen.expressions import Spelling
 from tuner.codegen.sums import MOST_BLOCKS, outer_scalars
 from tuner.codegen.text import Text
 from tuner.codegen.vector.helpers import Helpers
+from tuner.codegen.vector.narrowing import narrowed
 from tuner.codegen.vector.sharing import shared
 from tuner.codegen.vector.statements import Statements, is_costly
 from tuner.codegen.vector.values import Values
@@ -52,13 +53,13 @@ def is_supported(loop: For) -> bool:
 
 class VectorLoop:
     def __init__(self, loop: For, target: Target) -> None:
-        loop = shared(loop, target.overlaps)
+        loop = shared(narrowed(loop), target.overlaps)
         self._scalar_body, self._target = loop.body, target
         self._out, self._c = target.out, target.c
         found = outer_scalars(loop.body)
         self._totals = {buffer: str(stores[0].accumulate) for buffer, stores in found.items()}
         self._partial = {b.name: Buffer(f"{b.name}.lanes", _kept_in(s)) for b, s in found.items()}
-        self._loop = replace(loop, body=walk.rewrite_statements(loop.body, self._narrowed))
+        self._loop = replace(loop, body=walk.rewrite_statements(loop.body, self._in_lanes))
         self._variation = Variation(self._loop)
         self._widest = self._variation.widest()
         self._lanes = target.vector_bytes // self._widest
@@ -66,7 +67,7 @@ class VectorLoop:
         self._end = self._c.fresh(f"{loop.var.name}_end")
         self._count = self._side_by_side(loop)
 
-    def _narrowed(self, stmt: Stmt) -> Body:
+    def _in_lanes(self, stmt: Stmt) -> Body:
         if isinstance(stmt, Store) and (partial := self._partial.get(stmt.buffer.name)):
             return (replace(stmt, value=build.cast(stmt.value, partial.dtype)),)
         return (stmt,)
@@ -88,7 +89,7 @@ class VectorLoop:
         return [Values(self._c, helpers, self._variation, truth, part) for part in range(count)]
 
     def _body(self, parts: list[Values]) -> None:
-        Statements(self._out, self._partial).block(self._loop.body, parts)
+        Statements(self._out, self._partial, self._target.overlaps).block(self._loop.body, parts)
 
     def write(self) -> None:
         out, c, loop = self._out, self._c, self._loop

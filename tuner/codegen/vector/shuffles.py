@@ -5,7 +5,7 @@ from __future__ import annotations
 from string import Template
 
 from tuner.codegen.prelude import C_TYPES
-from tuner.codegen.vector.helpers import Helpers
+from tuner.codegen.vector.helpers import LANE, Helpers
 from tuner.transforms.expr import ITEMSIZE, DType, is_complex, is_integer
 
 # x86 before AVX-512 has no instruction for this. Each half is exact, so it rounds once.
@@ -56,6 +56,38 @@ def _every_other(helpers: Helpers, dtype: DType) -> list[str]:
         f"a = {helpers.shuffle(dtype, *both, picks)};",
         f"a = ({kind}){swapped.shuffle('float64', quarters, quarters, [0, 2, 1, 3])};",
     ]
+
+
+def transposer(helpers: Helpers, dtype: DType) -> str:
+    """A function that transposes a square of vectors in place."""
+    kind, lanes, steps = helpers.type(dtype), helpers.lanes, []
+    for bit in (1 << k for k in range(lanes.bit_length() - 1)):
+        low = [lanes + k - bit if k & bit else k for k in range(lanes)]
+        high = [lanes + k if k & bit else k + bit for k in range(lanes)]
+        steps.append(
+            f"TN_LANES({lanes}) if (!({LANE} & {bit})) {{\n"
+            f"        {kind} a = v[{LANE}], b = v[{LANE} + {bit}];\n"
+            f"        v[{LANE}] = {helpers.shuffle(dtype, 'a', 'b', low)};\n"
+            f"        v[{LANE} + {bit}] = {helpers.shuffle(dtype, 'a', 'b', high)};\n    }}"
+        )
+    name, body = f"{kind}_transpose", "\n    ".join(steps)
+    return helpers.prelude.define(name, f"TN_INLINE void {name}({kind} *v) {{\n    {body}\n}}")
+
+
+def weaver(helpers: Helpers, dtype: DType, count: int) -> str:
+    """A function that stores `count` vectors with their lanes taking turns."""
+    kind, lanes, steps = helpers.type(dtype), helpers.lanes, []
+    for part in range(count):
+        sources = [divmod(part * lanes + k, count) for k in range(lanes)]
+        text = "v[0]"
+        for turn in range(1, count):
+            kept = [lane if turn == 1 else k for k, (lane, _) in enumerate(sources)]
+            picks = [lanes + at if own == turn else kept[k] for k, (at, own) in enumerate(sources)]
+            text = helpers.shuffle(dtype, text, f"v[{turn}]", picks)
+        steps.append(f"(({kind} *)p)[{part}] = {text};")
+    name, body = f"{kind}_weave_{count}", "\n    ".join(steps)
+    heading = f"TN_INLINE void {name}({C_TYPES[dtype]} *p, const {kind} *v)"
+    return helpers.prelude.define(name, f"{heading} {{\n    {body}\n}}")
 
 
 def convert(helpers: Helpers, text: str, source: DType, target: DType) -> str:

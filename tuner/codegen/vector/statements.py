@@ -8,10 +8,24 @@ from dataclasses import replace
 from tuner.codegen.prelude import C_TYPES
 from tuner.codegen.storage import constant_size
 from tuner.codegen.text import Text
+from tuner.codegen.vector.groups import groups
 from tuner.codegen.vector.values import Values
 from tuner.transforms import walk
 from tuner.transforms.expr import BOOL, Buffer, Load, Op
-from tuner.transforms.ir import Alloc, Block, Body, Check, Exit, For, If, Let, Stmt, Store, While
+from tuner.transforms.ir import (
+    Alloc,
+    Block,
+    Body,
+    Check,
+    Exit,
+    For,
+    If,
+    Let,
+    Overlaps,
+    Stmt,
+    Store,
+    While,
+)
 from tuner.transforms.operations import MATHS
 
 Parts = Sequence[Values]
@@ -21,18 +35,40 @@ Parts = Sequence[Values]
 class Statements:
     """`totals` are the accumulators that outlive the loop, each with its stand-in in the lanes."""
 
-    def __init__(self, out: Text, totals: Mapping[str, Buffer]) -> None:
-        self._out, self._totals = out, totals
+    def __init__(self, out: Text, totals: Mapping[str, Buffer], overlaps: Overlaps) -> None:
+        self._out, self._totals, self._overlaps = out, totals, overlaps
         self._homes: dict[str, str | None] = {}
         self._left: dict[str, Parts] = {}
 
     def block(self, body: Body, parts: Parts) -> None:
         """At least one lane must be active, unless the statements are light."""
+        if not parts[0].mask and all(isinstance(stmt, Let | Alloc | Store) for stmt in body):
+            self._assignments(body, parts)
+            return
         for position, stmt in enumerate(body):
             self._statement(stmt, parts)
             if walk.leaves((stmt,)):
                 self._if_any(body[position + 1 :], parts)
                 return
+
+    def _assignments(self, body: Body, parts: Parts) -> None:
+        first, staging, flushes = parts[0], [], []
+        loaded, stored = groups(body, first.variation, first.helpers.lanes, self._overlaps)
+        for part in parts:
+            staged: dict[Load, str] = {}
+            for group in (*loaded, *stored):
+                name, members = part.c.fresh("group"), group.members
+                self._out.line(f"{part.type(members[0].dtype)} {name}[{len(members)}];")
+                staged |= {member: f"{name}[{k}]" for k, member in enumerate(members)}
+                if group in loaded:
+                    self._out.line(part.load_group(group, name))
+                else:
+                    flushes.append(part.store_group(group, name))
+            staging.append(replace(part, staged=staged))
+        for stmt in body:
+            self._statement(stmt, staging)
+        for flush in flushes:
+            self._out.line(flush)
 
     def _if_any(self, body: Body, parts: Parts) -> None:
         if body:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from tuner.codegen.expressions import INFIX, Spelling, factors, offset
+from tuner.codegen.vector.groups import Group
 from tuner.codegen.vector.helpers import LANE, Helpers, lane_of, mask_type, set_lane
-from tuner.codegen.vector.shuffles import convert, picker
+from tuner.codegen.vector.shuffles import convert, picker, transposer, weaver
 from tuner.transforms import build, walk
 from tuner.transforms.expr import (
     BOOL,
@@ -42,6 +43,7 @@ class Values:
 
     `mask` names the lanes that may touch memory, if not all. Conditions are kept as masks of the
     type `truth`. `roomy` says that a register buffer has room for lanes that are masked out.
+    `staged` elements are in C variables, which are loaded or stored as a group.
     """
 
     c: Spelling
@@ -51,6 +53,7 @@ class Values:
     part: int = 0
     mask: str | None = None
     roomy: Callable[[Load], bool] | None = None
+    staged: Mapping[Load, str] = field(default_factory=dict)
 
     def held(self, dtype: DType) -> DType:
         return self.truth if dtype == BOOL else dtype
@@ -249,6 +252,8 @@ class Values:
         return not self.mask or (self.roomy is not None and self.roomy(element))
 
     def _load(self, load: Load) -> str:
+        if load in self.staged:
+            return self.staged[load]
         helpers, dtype = self.helpers, _in_memory(load.dtype)
         stride = self.variation.stride(load.buffer, load.index)
         if stride == 1 and self._is_open(load):
@@ -265,6 +270,8 @@ class Values:
 
     def store(self, element: Load, accumulate: str | None, value: Expr) -> str:
         """A statement."""
+        if element in self.staged:
+            return f"{self.staged[element]} = {self.vector(value)};"
         helpers, dtype = self.helpers, _in_memory(element.dtype)
         stride = self.variation.stride(element.buffer, element.index)
         whole = stride == 1 and (self._is_open(element) or not is_complex(dtype))
@@ -286,6 +293,24 @@ class Values:
         if is_complex(dtype):
             return f"{helpers.call('store', dtype, address, new)};"
         return f"*({helpers.type(dtype)} *){address} = {new};"
+
+    def _row(self, group: Group) -> str:
+        """The vector of one lane's members."""
+        first = group.members[0]
+        return f"*({self.type(first.dtype)} *)&{self.c.expr(self.in_lane(first))}"
+
+    def load_group(self, group: Group, name: str) -> str:
+        """Statements that fill the array of vectors `name`."""
+        turned = transposer(self.helpers, group.members[0].dtype)
+        return f"{self.each_lane(f'{name}[{LANE}] = {self._row(group)};')} {turned}({name});"
+
+    def store_group(self, group: Group, name: str) -> str:
+        first, count = group.members[0], len(group.members)
+        if count != self.helpers.lanes:
+            woven = weaver(self.helpers, first.dtype, count)
+            return f"{woven}({self._address(first, count)}, {name});"
+        turned = transposer(self.helpers, first.dtype)
+        return f"{turned}({name}); {self.each_lane(f'{self._row(group)} = {name}[{LANE}];')}"
 
     def _scatter(self, element: Load, accumulate: str | None, value: Expr) -> str:
         """The lanes store in order, so several may accumulate into one element."""
