@@ -111,10 +111,13 @@ def _in_blocks(loop: For, size: int, scope: Scope, names: Renamer) -> Blocked | 
     stop = build.minimum(loop.upper, build.add(start, size))
     point = replace(loop, lower=start, upper=stop, body=_without_lets(loop.body, scope))
     block = _Block(point, size, scope.inside(blocks), names)
-    sites, splits = _sites(point.body), []
+    sites, splits = _sites(point.body), list[_Split]()
     for site in sites:
         with suppress(Refusal):
-            splits.append(block.split(site, splits))
+            split = block.split(site)
+            # A loop that is rewritten whole cannot be rewritten within as well.
+            if not any(_holds(a.old, b.old) for x in splits for a, b in ((x, split), (split, x))):
+                splits.append(split)
     if not splits:
         return None
     body: Body = (replace(point, body=_replaced(point.body, splits)),)
@@ -127,8 +130,12 @@ def _in_blocks(loop: For, size: int, scope: Scope, names: Renamer) -> Blocked | 
     return Blocked((result,), len(sites) - len(splits))
 
 
+def _holds(outer: Stmt, inner: Stmt) -> bool:
+    return any(stmt is inner for stmt in walk.statements([outer]))
+
+
 def _without_lets(body: Body, scope: Scope) -> Body:
-    return tuple(map_nested(stmt, scope, _without_lets) for stmt in inlined(body, scope))
+    return tuple(map_nested(stmt, scope, _without_lets) for stmt in inlined(body, scope, True))
 
 
 def _replaced(body: Body, splits: list[_Split]) -> Body:
@@ -155,7 +162,7 @@ class _Block:
         self._point, self._size, self._scope, self._names = point, size, scope, names
         self._changing = Changing.within((point,), scope)
 
-    def split(self, site: _Site, earlier: list[_Split]) -> _Split:
+    def split(self, site: _Site) -> _Split:
         outer, inner, store = site.outer, site.inner, site.store
         loops = [outer, inner] if outer else [inner]
         bounds = [bound for loop in loops for bound in (loop.lower, loop.upper)]
@@ -165,13 +172,9 @@ class _Block:
         if plain and self._point.var not in walk.variables(*bounds):
             raise Refusal("the nest is a whole product already")
         moving = walk.variables(*store.index)
-        late = all(loop.var in moving for loop in loops)
-        # Work that is put off could be missed by work that is brought forward, or be put off twice.
-        if any(late or split.after for split in earlier):
-            raise Refusal("the block has another product")
         if inner.var not in moving:
             return self._brought_forward(loops[:-1], inner, store)
-        if outer and late:
+        if outer and outer.var in moving:
             return self._put_off(outer, inner, store)
         if outer is None or len(outer.body) > 1:
             raise Refusal(f"no loop around loop {inner.var.name} does nothing but sum")
@@ -215,7 +218,7 @@ class _Block:
     # Looking left
 
     def _brought_forward(self, sums: list[For], terms: For, store: Store) -> _Split:
-        """Each iteration of `sums`, at most one loop, has a sum over `terms`, in it or around it."""
+        """Each iteration of `sums`, one loop or none, sums over `terms`, in or around it."""
         around, within = (sums, []) if terms.body == (store,) else ([], sums)
         dependences.require_reorderable(terms, self._inside(*around))
         if not self._inside(*sums).in_bounds(store.buffer, store.index):
@@ -311,8 +314,8 @@ class _Block:
         after = self._rectangular(
             self._names.copy(wrapped([point, far_rows, far_columns], (late,)))
         )
-        body = _replaced(rows.body, [_Split(columns, (*saves[False], near_columns), ())])
-        first = self._names.copy((replace(every, body=saves[True]), near_rows))
+        body = _replaced(rows.body, [_Split(columns, (*saves[False], *_if_any(near_columns)), ())])
+        first = self._names.copy((replace(every, body=saves[True]), *_if_any(near_rows)))
         allocs = tuple(Alloc(element.buffer) for element in saved.values())
         return _Split(rows, (*first, replace(far_rows, body=body)), allocs, after)
 
@@ -348,6 +351,10 @@ class _Block:
             dependences.between(updates, (self._point,), {}, self._scope)
         ):
             raise Refusal(f"the updates cannot wait: there is {found}")
+
+
+def _if_any(loop: For) -> Body:
+    return () if extent(loop) == ZERO else (loop,)
 
 
 def _with_parts(value: Expr, parts: dict[Expr, Load]) -> Expr:

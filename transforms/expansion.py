@@ -6,27 +6,33 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from tuner.transforms import build, walk
-from tuner.transforms.expr import INDEX, Buffer, Expr, Load
+from tuner.transforms.expr import INDEX, Buffer, Expr, Load, Op
 from tuner.transforms.ir import Alloc, Body, For, Let, Stmt, Store
 from tuner.transforms.loops import Changing, Refusal, addressed, extent, relocated
 from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope
 
 
-def inlined(body: Body, scope: Scope) -> Body:
-    """The block without the `Let`s that only name a subscript, or an element that stays as is."""
+def inlined(body: Body, scope: Scope, scaled: bool = False) -> Body:
+    """The block without the `Let`s that only name a subscript, or an element that stays as is.
+
+    With `scaled`, the element may be multiplied by scalars.
+    """
     result: list[Stmt] = []
     while body:
         stmt, body = body[0], body[1:]
-        if isinstance(stmt, Let) and _may_repeat(stmt.value, body, scope):
+        if isinstance(stmt, Let) and _may_repeat(stmt.value, body, scope, scaled):
             body = walk.Substitution({stmt.var: stmt.value}).body(body)
         else:
             result.append(stmt)
     return tuple(result)
 
 
-def _may_repeat(value: Expr, body: Body, scope: Scope) -> bool:
+def _may_repeat(value: Expr, body: Body, scope: Scope, scaled: bool) -> bool:
     cheap = not walk.loads(value) if value.dtype == INDEX else isinstance(value, Load)
+    if scaled and value.dtype != INDEX and len(walk.loads(value)) == 1:
+        nodes = walk.subexpressions(value)
+        cheap = all(node.name in ("multiply", "negative") for node in nodes if isinstance(node, Op))
     return cheap and not Changing.within(body, scope).affects(value)
 
 

@@ -74,7 +74,7 @@ def _distributed(body: Body, scope: Scope, names: Renamer) -> Body:
 
 
 def _around_pivot(loop: For, scope: Scope, names: Renamer) -> Body:
-    """`for j: a[j] = f(a[k])` is cut before and after `k`, if that is all that keeps it in order."""
+    """`for j: a[j] = f(a[k])` is cut before and after `k`, if only that keeps it in order."""
     if has_loops(loop.body) or is_tiny(loop) or walk.loads(loop.lower, loop.upper):
         return ()
     found, changing = elements(loop.body), Changing.within((loop,), scope)

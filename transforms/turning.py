@@ -7,7 +7,7 @@ from dataclasses import replace
 from tuner.transforms import build, dependences, walk
 from tuner.transforms.expr import Expr, Load, Op, is_inexact
 from tuner.transforms.ir import Body, For, If, Stmt, Store
-from tuner.transforms.loops import Refusal, checks, coefficient, require_plain
+from tuner.transforms.loops import Refusal, checks, coefficient, require_plain, unordered
 from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope
 
@@ -19,10 +19,11 @@ def turned(loop: For, position: int, scope: Scope, names: Renamer) -> Body:
     below those of `j`, if there are any, get a nest of their own, which comes first.
     """
     require_plain(loop)
-    loop = replace(loop, body=walk.rewrite_statements(loop.body, _as_accumulation))
+    loop = replace(loop, body=walk.rewrite_statements(unordered(loop.body), _as_accumulation))
     before, inner, after = loop.body[:position], loop.body[position], loop.body[position + 1 :]
     assert isinstance(inner, For)
-    if checks(loop.body) or walk.loads(loop.lower, loop.upper, inner.lower, inner.upper):
+    guarded = any(not check.deferrable for check in checks(loop.body))
+    if guarded or walk.loads(loop.lower, loop.upper, inner.lower, inner.upper):
         raise Refusal(f"the course of loop {loop.var.name} depends on data")
     if {thing.name for stmt in before if (thing := walk.defined(stmt))} & walk.free([inner]).keys():
         raise Refusal(f"loop {inner.var.name} uses a local of loop {loop.var.name}")

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from tuner.transforms import dependences
+from tuner.transforms import dependences, walk
 from tuner.transforms.bulk import blocked
 from tuner.transforms.errors import IllegalStep
-from tuner.transforms.ir import Body, For
+from tuner.transforms.expr import Expr, Op
+from tuner.transforms.ir import Body, For, Store
 from tuner.transforms.loops import has_loops, with_own_axes
 from tuner.transforms.normal import normalised
+from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope, rewrite_loops
 from tuner.transforms.steps.schedule import Schedule, Step
 
@@ -55,6 +57,8 @@ class Blocks(Step):
             missed.append(result.missed)
             return result.body
 
+        if schedule.subgraph.math != "exact":
+            schedule = replace(schedule, body=_with_products_apart(schedule, names))
         body = schedule.rewrite(self, rule).body
         names = schedule.regrouped(body).renamer()
 
@@ -65,3 +69,21 @@ class Blocks(Step):
 
         body = rewrite_loops(body, schedule.scope, tidy)
         return sum(missed), schedule.regrouped(with_own_axes(body))
+
+
+def _with_products_apart(schedule: Schedule, names: Renamer) -> Body:
+    """`for k: c += a * b + d * e` becomes `for k: c += a * b` and `for k: c += d * e`."""
+
+    def is_product(term: Expr) -> bool:
+        return isinstance(term, Op) and term.name == "multiply" and len(walk.loads(term)) == 2
+
+    def rule(loop: For, scope: Scope) -> Body | None:
+        match loop.body:
+            case (Store(accumulate="add" | "sum", value=Op(name="add", args=terms)) as store,):
+                target = scope.sharing([store.buffer.name])
+                if all(map(is_product, terms)) and not target & walk.read([loop]):
+                    parts = (replace(loop, body=(replace(store, value=term),)) for term in terms)
+                    return tuple(stmt for part in parts for stmt in names.copy((part,)))
+        return None
+
+    return rewrite_loops(schedule.body, schedule.scope, rule)

@@ -65,7 +65,7 @@ class Parallelise(Step):
             (changed,) = _single_threaded(unordered((root,)))
             assert isinstance(changed, For)
             panels = Panels.of(changed, outermost((changed,), axes), scope)
-            return lets + self._shared(panels, schedule.machine, names)
+            return lets + self._shared(panels, schedule, names)
 
         return schedule.rewrite(self, rule)
 
@@ -74,12 +74,13 @@ class Parallelise(Step):
         how = {"static": "", "balanced": " (balanced)"}.get(self.schedule, chunks)
         return f"run the {self.loop} loop in parallel{how}"
 
-    def _shared(self, panels: Panels, machine: Machine, names: Renamer) -> Body:
-        root, scope = panels.root, panels.scope
+    def _shared(self, panels: Panels, schedule: Schedule, names: Renamer) -> Body:
+        root, scope, machine = panels.root, panels.scope, schedule.machine
         sums = [Accumulator.of(*found, root, scope) for found in sorted(panels.accumulated())]
         innermost = not any(has_loops(loop.body) for loop in panels.targets)
         work, parts = _work((root,), {}, root), names.var("parts")
-        if innermost and scope.facts.order and scope.facts.at_most(work, machine.l1):
+        repeated = innermost and len(scope.facts.order) > len(schedule.scope.facts.order)
+        if repeated and scope.facts.at_most(work, machine.l1):
             raise Refusal(f"loop {root.var.name} is too short for threads")
         even = self.schedule == "balanced" and _evened(panels, bool(sums), parts, names)
         if not (sums or panels.around or innermost or even or self.schedule == "cyclic"):
@@ -102,7 +103,7 @@ class Parallelise(Step):
         counted = Let(parts, build.minimum(build.maximum(most, 1), THREADS), span=root.span)
         if private != ZERO:
             return counted, If(build.less(ONE, parts), body, names.copy((root,)), span=root.span)
-        if innermost and scope.facts.order:
+        if repeated:
             # Started again and again, a short loop would spend most of its time on its shares.
             long = build.less_equal(2 * machine.l1, work)
             return (If(long, (counted, *body), names.copy((root,)), span=root.span),)
