@@ -65,7 +65,7 @@ def enter(entry: Entry) -> Plain:
         case "openblas":
             return Plain(np.matmul)
         case "numba" | "numba_parallel":
-            return _numba(entry)
+            return _Numba(entry)
         case "jax":
             return _Jax(entry)
         case "dace":
@@ -95,23 +95,34 @@ def folder_of(entry: Entry) -> Path:
     return folder
 
 
-def _numba(entry: Entry) -> Plain:
-    """`njit` on each function. Versions that were written for Numba also get `fastmath`."""
-    import numba
+class _Numba(Plain):
+    """`njit` on each function. The kernels also get `fastmath`, as if adapted for Numba."""
 
-    # Numba's cache lies beside the source, goes by its date, and does not look at `parallel`.
-    path = folder_of(entry) / entry.source.name
-    if not path.exists():
-        path.write_bytes(entry.source.read_bytes())
-    options = {"cache": True, "parallel": entry.contender == "numba_parallel"}
-    if entry.case.suite == "kernels":
-        options |= {"fastmath": True, "error_model": "numpy"}
-    module = load(path, copy="_numba")
-    for key, value in list(vars(module).items()):
-        own = inspect.isfunction(value) and value.__globals__ is vars(module)
-        if own and not key.startswith("example_"):
-            setattr(module, key, numba.njit(**options)(value))
-    return Plain(getattr(module, entry.case.name))
+    def __init__(self, entry: Entry) -> None:
+        import numba
+
+        # Numba's cache lies beside the source, goes by its date, and does not look at `parallel`.
+        path = folder_of(entry) / entry.source.name
+        if not path.exists():
+            path.write_bytes(entry.source.read_bytes())
+        options = {"cache": True, "parallel": entry.contender == "numba_parallel"}
+        if entry.case.suite == "kernels":
+            options |= {"fastmath": True, "error_model": "numpy"}
+        module = load(path, copy="_numba")
+        for key, value in list(vars(module).items()):
+            own = inspect.isfunction(value) and value.__globals__ is vars(module)
+            if own and not key.startswith("example_"):
+                setattr(module, key, numba.njit(**options)(value))
+        super().__init__(getattr(module, entry.case.name))
+
+    def stage(self, arguments: list[Any]) -> Callable[[], Any]:
+        import numba
+
+        if not self.function.signatures:
+            rest = list(inspect.signature(self.function.py_func).parameters.values())
+            omitted = [numba.types.Omitted(one.default) for one in rest[len(arguments) :]]
+            self.function.compile((*map(numba.typeof, arguments), *omitted))
+        return super().stage(arguments)
 
 
 class _Jax(Plain):

@@ -19,9 +19,11 @@ from tuner.measure.outputs import Output, difference, outputs_of
 
 OURS = ("ours", "without_blas")
 
-_SLOW_SECONDS = 1.0
+_SLOW_SECONDS = 1.5
 _HOPELESS = 3.0
 _TUNING_SECONDS = 3600.0
+_READY_AT_ONCE = ("numpy", "numba", "numba_parallel")
+"""Their first run includes no compiling, so its time counts."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,11 +108,12 @@ class _Contest:
         case, settings, result = self._case, self._settings, self._result
         self._tune()
         try:
-            expected = self._expected()
+            self._enter(self._oracle)
         except Excluded as error:
             result.excluded[self._oracle] = error.status, error.detail
             result.excluded["ours"] = "unchecked", f"{self._oracle} gave no result to expect"
             return result
+        expected = self._produced()
         for contender in list(self._running):
             with self._or_excluded(contender):
                 self._enter(contender)
@@ -166,18 +169,11 @@ class _Contest:
         if elsewhere:
             save(self._arguments, self._inputs)
 
-    def _enter(self, contender: str) -> float:
-        files = self._inputs, self._outputs
-        return self._ask(
-            contender, "enter", self._entry(contender), *files, self._settings.preparing
-        )
-
-    def _expected(self) -> list[Output]:
-        seconds = self._enter(self._oracle)
-        if self._oracle == "numpy" and not self._settings.preparing:
-            # The first run of any other includes compiling or loading.
-            self._result.seconds["numpy"] = seconds
-        return self._produced()
+    def _enter(self, contender: str) -> None:
+        request = self._entry(contender), self._inputs, self._outputs, self._settings.preparing
+        seconds = self._ask(contender, "enter", *request)
+        if contender in _READY_AT_ONCE:
+            self._result.seconds[contender] = seconds
 
     def _produced(self) -> list[Output]:
         result, changed = read(self._outputs)
@@ -197,12 +193,11 @@ class _Contest:
                     seconds[contender] = min(least, seconds.get(contender, least))
 
     def _sits_out(self, contender: str, number: int) -> bool:
-        """A peer that is far behind another gets two turns. If it is also slow, one run does."""
+        """A slow peer runs once. One that is far behind another gets two turns."""
         seconds, fastest = self._result.seconds.get(contender), self._result.fastest_peer
         if contender not in RIVALS or seconds is None or fastest is None:
             return False
-        slow, behind = seconds > _SLOW_SECONDS, seconds > _HOPELESS * fastest
-        return (slow and behind) or (number >= 2 and (slow or behind))
+        return seconds > _SLOW_SECONDS or (number >= 2 and seconds > _HOPELESS * fastest)
 
     def _inspect(self) -> None:
         result = self._result

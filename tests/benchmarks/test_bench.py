@@ -29,7 +29,14 @@ def cost(u, rate):
 """
 
 # Stands in for Numba, so that a peer's version can be any Python.
-NUMBA = "def njit(**options):\n    return lambda function: function\n"
+NUMBA = """
+def njit(**options):
+    def compiled(function):
+        function.signatures = [()]
+        return function
+
+    return compiled
+"""
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ N = dace.symbol("N", dace.int64)
 def butterfly_passes(x: dace.complex128[2 * N]):
     X = np.copy(x)
     Y = np.empty_like(x)
-    twiddles = np.exp(-1j * (np.pi * np.arange(N) / N))
+    twiddles = np.exp(1j * (-np.pi * np.arange(N) / N))
     half = N
     while half > 0:
         for k in dace.map[0:N]:

@@ -1,6 +1,6 @@
 """Masks cannot select, so each point iterates by itself, in a tasklet."""
 
-# ruff: noqa: F821
+# ruff: noqa: F821, F841
 import dace
 import numpy as np
 
