@@ -29,15 +29,15 @@ and arrays between the brackets.
 
 Forms that are refused:
 
-- `np.pad` in modes other than `constant`, `edge`, `wrap`, `reflect` and `symmetric`.
-- `np.gradient` with both coordinates and `edge_order=2`; `np.linspace` between arrays;
-  `np.cross` of vectors with two components; `np.histogram` with bins chosen by name.
+- `np.pad` with `stat_length`, a function, or the mode `empty`.
+- `np.cross` of vectors with two components; `np.histogram` with bins chosen by name.
 - Searching, rounding and order statistics of complex numbers.
-- Results whose type or shape depends on the data: `np.linalg.eig`, and the residuals of
-  `np.linalg.lstsq`. Unpack the result of `eigh`, `qr`, `svd` or `slogdet` before returning it.
-- Lists that grow at run time and hold lists that grow too, arrays of different shapes, or arrays
-  that are changed afterwards. Dicts and sets that change at run time.
-- Generators from `np.random.default_rng`: only the functions of `np.random` itself are known.
+- The residuals of `np.linalg.lstsq`, whose shape depends on the data. Unpack the result of `eig`,
+  `eigh`, `qr`, `svd` or `slogdet` before returning it.
+- A `for` statement directly over `filter`, `chain`, `accumulate` or the `pairwise` of a list or a
+  vector: put `list(...)` around it.
+
+[From Python](python.md#lists-dicts-sets-and-strings) has the rules for containers.
 """
 
 

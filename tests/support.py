@@ -1,5 +1,6 @@
 """Runs a function compiled and as written, and compares all that a caller can observe."""
 
+import collections
 import warnings
 
 import numpy as np
@@ -18,7 +19,9 @@ def assert_same(actual, expected, *, exact=False, rtol=None, where="result"):
     if isinstance(expected, dict):
         assert list(actual) == list(expected), where
         assert_same(list(actual.values()), list(expected.values()), **options, where=where)
-    elif isinstance(expected, tuple | list):
+    elif isinstance(expected, set):
+        assert actual == expected, where
+    elif isinstance(expected, tuple | list | collections.deque):
         assert len(actual) == len(expected), where
         for k, (x, y) in enumerate(zip(actual, expected, strict=True)):
             assert_same(x, y, **options, where=f"{where}[{k}]")

@@ -76,7 +76,9 @@ def _explanation(prepared: Prepared, plan: Plan) -> str:
         lines.append(f"    recipe: {recipes.describe(choice.recipe)}")
         lines += [f"    from: {choice.neighbour}"] if choice.neighbour else []
     calls = dict.fromkeys(
-        request.function.replace(":", ".") for request in prepared.interface.requests
+        request.function.replace(":", ".")
+        for request in prepared.interface.requests
+        if request.function
     )
     lines += [f"  library calls: {', '.join(calls)}"] if calls else []
     return "\n".join(lines)

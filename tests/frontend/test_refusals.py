@@ -11,7 +11,7 @@ LONG = [0.5] * 300
 
 
 def with_a_set(v):
-    return len({v[0], v[1]})  # a set
+    return list({v[0], v[1]})  # this set
 
 
 def with_try(v):
@@ -44,11 +44,11 @@ def recursive(v):
     return recursive(v[1:]) if v[0] > 0 else v  # calls itself
 
 
-def grows_what_it_iterates_over(v):
+def mixes_types(v):
     queue = [0, 1]
-    for k in queue:  # grows while
+    for k in queue:
         if v[k] > 5:
-            queue.append(k + 1)
+            queue.append("more")  # different types
 
 
 def skips_an_assignment(v):
@@ -88,7 +88,7 @@ def calls_a_refused_helper(v):
     "function",
     [
         *(with_a_set, with_try, with_global, changes_a_global_list, changes_a_long_list),
-        *(rank_depends_on_data, recursive, grows_what_it_iterates_over, skips_an_assignment),
+        *(rank_depends_on_data, recursive, mixes_types, skips_an_assignment),
         *(
             half_precision,
             calls_a_refused_helper,

@@ -24,7 +24,7 @@ def decorated(a):
 
 
 def with_a_set(a):
-    return len({a[0], a[1]})
+    return list({a[0], a[1]})
 
 
 @pytest.fixture
@@ -117,8 +117,8 @@ def test_an_object_of_an_extension_type_is_refused_plainly():
     def draw(rng):
         return rng.random(3)
 
-    with pytest.raises(tuner.Unsupported, match="of type Generator is not written in Python"):
-        tuner.compile(draw, np.random.default_rng(0), strict=True)
+    with pytest.raises(tuner.Unsupported, match="of type RandomState is not written in Python"):
+        tuner.compile(draw, np.random.RandomState(0), strict=True)
 
 
 def test_an_array_subclass_runs_as_written():
@@ -132,18 +132,18 @@ def test_strict_names_the_line_and_gives_a_hint():
         tuner.jit(with_a_set, strict=True)(np.ones(2))
     assert (raised.value.span.path, raised.value.span.text) == (
         __file__,
-        "return len({a[0], a[1]})",
+        "return list({a[0], a[1]})",
     )
     assert raised.value.span.line == with_a_set.__code__.co_firstlineno + 1
-    assert "a set" in raised.value.problem
+    assert "this set" in raised.value.problem
     assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
 
 
 def test_otherwise_it_runs_as_written_and_says_why():
     compiled = tuner.jit(with_a_set)
-    assert compiled(np.ones(2)) == 1
+    assert compiled(np.ones(2)) == [1]
     assert compiled.source is None
-    assert "a set" in compiled.explain()
+    assert "this set" in compiled.explain()
 
 
 def test_without_a_compiler(monkeypatch):

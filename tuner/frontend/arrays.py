@@ -10,12 +10,14 @@ import numpy as np
 
 from tuner.frontend import columns, scalars
 from tuner.frontend.builder import Builder
+from tuner.frontend.functions import table
 from tuner.frontend.values import (
     Array,
     GrownList,
     Index,
     ItemKind,
     List,
+    Maybe,
     Move,
     NumberList,
     Raises,
@@ -322,6 +324,9 @@ def as_array(b: Builder, value: Value, dtype: DType | None = None) -> Array:
         case Scalar():
             expr = scalars.assigned(b, value, dtype) if value.python and dtype else value.expr
             return tabulate(b, (), lambda _: build.cast(expr, dtype or expr.dtype))
+        case Maybe():
+            b.abandon_unless(value.present, "None is put into an array")
+            return as_array(b, value.value, dtype)
         case GrownList():
             return _from_grown(b, value, dtype)
         case NumberList():
@@ -332,6 +337,9 @@ def as_array(b: Builder, value: Value, dtype: DType | None = None) -> Array:
             return as_array(b, counted, dtype)
         case tuple() | List():
             return _from_items(b, value, dtype)
+    if conversion := table.member(value, "__array__"):
+        converted: Array = conversion.implementation(b, value, dtype)
+        return converted
     raise Refusal(f"an array is needed here, not {describe(value)}")
 
 

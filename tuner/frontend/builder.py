@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from tuner.frontend.assumptions import Assumptions, stays_in_range
 from tuner.frontend.soundness import Copies
-from tuner.frontend.values import Index, ItemKind, Raises, Refusal
+from tuner.frontend.values import Array, Family, Index, ItemKind, Memory, Raises, Refusal, Value
 from tuner.runtime.interface import Request
 from tuner.transforms import build
 from tuner.transforms.bounds import Facts
@@ -54,6 +54,15 @@ class Lessons:
     """Whether loops that put anything else into a list must be unrolled."""
     sentinels: bool = False
     """Whether a variable may hold an integer like `sys.maxsize`, to which adding 1 overflows."""
+    boxing: bool = False
+    """Whether containers that change at run time go on the heap, where no loop is optimised."""
+    wants_boxes: bool = False
+    """Whether something was refused that the heap might allow."""
+    boxed: set[object] = field(default_factory=set)
+    """The sites whose lists and dicts are on the heap."""
+    families: dict[object, Family] = field(default_factory=dict)
+    texts_vary: bool = False
+    """Whether the strings among the arguments are data, rather than names of options."""
 
 
 class Restart(Exception):
@@ -86,6 +95,17 @@ class Builder:
         self._born: dict[str, int] = {THREADS.name: 0}
         self._taken: dict[str, int] = {}
         self._holes: dict[str, list[Stmt]] = {}
+        self._entry = self.hole(), self.facts
+        self.call: Callable[[Value, list[Value], dict[str, Value]], Value]
+        """The interpreter's, for operators that are written in the supported subset."""
+        self.memory: Memory | None = None
+        self.allocations = 0
+        """Counts the statements that make an object on the heap."""
+        self.array_handles: dict[Array, Expr] = {}
+        self.factories: dict[object, Value] = {}
+        self.constant_texts: dict[str, Array] = {}
+        self.given_texts: set[str] = set()
+        """The arguments that are taken to be constants."""
 
     # Names
 
@@ -192,6 +212,13 @@ class Builder:
             yield body
         finally:
             self.body, self.facts, self.span = saved
+
+    @contextmanager
+    def at_entry(self) -> Iterator[None]:
+        """Emits before all else, for a value that any later statement may use."""
+        with self.into([], self._entry[1]) as body:
+            yield
+        self._entry[0].extend(body)
 
     @contextmanager
     def branch(self, facts: Facts, repeated: bool = False) -> Iterator[list[Stmt]]:

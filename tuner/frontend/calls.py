@@ -11,7 +11,7 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
-from tuner.frontend import operators, source
+from tuner.frontend import containers, operators, source
 from tuner.frontend.builder import Builder, Restart
 from tuner.frontend.functions import catalogue
 from tuner.frontend.inputs import Getter, Inputs, literal
@@ -23,6 +23,7 @@ from tuner.frontend.values import (
     Function,
     Raises,
     Refusal,
+    Spectral,
     Value,
     describe,
 )
@@ -30,17 +31,30 @@ from tuner.runtime.identity import library_name
 
 DEEPEST_INLINING = 24
 _MOST_RECURSIONS = 64
+_SAME_FOR_COMPLEX = (
+    "abs",
+    "len",
+    "numpy.absolute",
+    "numpy.real",
+    "numpy.imag",
+    "numpy.isreal",
+    "numpy.angle",
+)
+"""Functions that give the same for a real number with an imaginary part of zero."""
 
 
 class Interpreter:
     def __init__(self, b: Builder, inputs: Inputs) -> None:
         self._b, self._inputs = b, inputs
         self._recursions = 0
+        b.call = self.call
 
     def attribute(self, owner: Value, name: str) -> Value:
         if isinstance(owner, Foreign):
             found = self._inputs.attribute(owner, name)
             return self.call(found, [], {}) if isinstance(found, Getter) else found
+        if name == "__getitem__":
+            return Bound(catalogue.Row(name, containers.get_item), owner)
         if member := catalogue.member(owner, name):
             return self.call(member, [owner], {}) if member.is_attribute else Bound(member, owner)
         constants = isinstance(owner, ModuleType | np.dtype | np.finfo | np.iinfo)
@@ -72,7 +86,10 @@ class Interpreter:
         raise Refusal(f"a call to {f'`{name}`' if name else describe(function)} cannot be compiled")
 
     def _row(self, row: catalogue.Row, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        args = [operators.present(self._b, value) for value in args]
+        if args and isinstance(args[0], Spectral) and row.name in _SAME_FOR_COMPLEX:
+            args = [args[0].value, *args[1:]]
+        if not row.takes_none:
+            args = [operators.present(self._b, value) for value in args]
         kwargs = {key: operators.present(self._b, value) for key, value in kwargs.items()}
         leading = [] if row.in_subset else [self._b]
         try:

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-from tuner.frontend import columns, indexing, lists, scalars
+from tuner.frontend import arrays, boxes, columns, families, indexing, lists, scalars, texts
 from tuner.frontend.builder import Builder
 from tuner.frontend.functions import table
 from tuner.frontend.values import (
-    DEQUE,
     Array,
+    Boxed,
+    BoxedDict,
+    BoxedList,
     Dict,
+    Flat,
     Foreign,
     GrownList,
     List,
+    Listing,
     NumberList,
     Raises,
     Range,
@@ -21,15 +25,21 @@ from tuner.frontend.values import (
     Scalar,
     Slice,
     Stream,
+    Text,
     Value,
+    View,
+    Watch,
     describe,
     integer,
 )
 from tuner.transforms import build
-from tuner.transforms.expr import ZERO, Const, Expr, is_integer
+from tuner.transforms.expr import ZERO, Const, DType, Expr, is_integer
+
+AnyList = List | GrownList | Boxed
 
 LONGEST_UNROLLED = 256
 _LONGEST_SPELT_OUT = 32
+ENDLESS = Const(1 << 40)
 
 
 def stream(b: Builder, value: Value) -> Stream:
@@ -48,14 +58,50 @@ def stream(b: Builder, value: Value) -> Stream:
             return Stream(
                 columns.length(b, value), lambda k: lists.item(b, value, k), lists=(value,)
             )
-        case tuple() | List() | Dict() | str():
-            known = value if isinstance(value, tuple | str) else value.items
+        case str() | Text():
+            return texts.stream(b, value)
+        case Boxed() if value.family.sort == "record":
+            return stream(b, as_constant(b, value))
+        case Boxed():
+            return boxes.stream(b, value)
+        case Flat(array=array):
+            return Stream(
+                array.size, lambda k: Scalar(b.let(array.at(arrays.unravel(k, array.shape))))
+            )
+        case Listing():
+            return value.items
+        case View():
+            return boxes.stream(b, value.owner, value.part)
+        case tuple() | List() | Dict():
+            known = value if isinstance(value, tuple) else value.items
             known = list(map(_key_value, known)) if isinstance(value, Dict) else known
             read = (value,) if isinstance(value, List) else ()
             return Stream(Const(len(known)), lambda k: known[b.constant(k, "an index")], True, read)
         case Scalar() | Array() | None:
             raise Raises(TypeError, f"{describe(value)} is not iterable")
     raise Refusal(f"cannot iterate over {describe(value)}", "iterate over a range or an array")
+
+
+def loop_source(b: Builder, value: Value) -> Stream:
+    """For a `for` statement, which follows a boxed list as it grows or shrinks."""
+    family = value.family if isinstance(value, Boxed) else None
+    if not family or family.sort != "list" or family.frozen or families.is_empty(family):
+        return stream(b, value)
+    return Stream(
+        ENDLESS,
+        lambda k: boxes.item(b, value, k),
+        more=lambda k: build.less(k, boxes.length(b, value)),
+    )
+
+
+def as_constant(b: Builder, record: Boxed) -> List | Dict:
+    """What a record holds now, to be read only."""
+    keys, fields = record.family.detail, boxes.fields(b, record)
+    return List(list(fields)) if keys is None else Dict(dict(zip(keys, fields, strict=True)))
+
+
+def is_record(value: Value) -> bool:
+    return isinstance(value, Boxed) and value.family.sort == "record"
 
 
 def _row(b: Builder, array: Array, position: Expr) -> Value:
@@ -83,18 +129,47 @@ def unpacked(b: Builder, value: Value, count: int) -> list[Value]:
 def length(b: Builder, value: Value) -> Expr:
     if isinstance(value, Stream):
         raise Raises(TypeError, "an iterator has no len()")
+    if isinstance(value, Boxed | View) and not is_record(value):
+        return boxes.length(b, value.owner if isinstance(value, View) else value)
     return b.maximum(stream(b, value).length, ZERO)
 
 
-def key_of(b: Builder, value: Value) -> Any:
+def key_of(b: Builder, owner: Dict, value: Value) -> Any:
     """A dict key, as Python has it."""
     if isinstance(value, Scalar) and is_integer(value.dtype) and value.python:
-        return b.constant(value.expr, "a dict key")
+        known = isinstance(value.expr, Const) or owner.site is None or not b.lessons.boxing
+        if known and b.assumed.example(value.expr) is not None:
+            return b.constant(value.expr, "a dict key")
     if not isinstance(value, str):
-        raise Refusal(
-            f"{describe(value)} is used as a dict key", "use strings or constant integers"
-        )
+        raise families.boxing(b, owner, f"{describe(value)} is a key of this dict at run time")
     return value
+
+
+def new_dict(b: Builder, entries: list[tuple[Value, Value]], site: object) -> Dict | Boxed:
+    made: Dict | Boxed = Dict({}, b.tick(), site)
+    if site in b.lessons.boxed:
+        keys, values = tuple(key for key, _ in entries), [value for _, value in entries]
+        for value in values:
+            families.kind_of(b, value)  # Boxes the containers among them first.
+        named = all(isinstance(key, str) for key in keys) and len(set(keys)) == len(keys)
+        if named and boxes.is_mixed(values):
+            return boxes.record(b, values, keys, site)
+        made = boxes.new(b, "dict", site)
+    for key, value in entries:
+        set_item(b, made, key, value)
+    return made
+
+
+def method(b: Builder, owner: Value, name: str, *args: Value) -> Value:
+    """Calls a method from the table, such as an operator of a boxed container."""
+    if (row := table.member(owner, name)) is None:
+        raise Refusal(f"`{name}` of {describe(owner)} is not supported")
+    outside = b.path
+    b.path = (*outside, b.span, name)
+    try:
+        return b.call(row, [owner, *args], {})
+    finally:
+        b.path = outside
 
 
 def _key_value(key: str | int) -> Value:
@@ -112,13 +187,24 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
         case Array():
             return indexing.get_item(b, owner, key)
         case Dict():
-            if (name := key_of(b, key)) not in owner.items:
+            if (name := key_of(b, owner, key)) not in owner.items:
                 raise Raises(KeyError, str(name))
             return owner.items[name]
-        case tuple() | str() if isinstance(key, Slice):
+        case str() | Text():
+            return texts.get_item(b, owner, key)
+        case Boxed() if is_record(owner):
+            return get_item(b, as_constant(b, owner), key)
+        case BoxedList() if not isinstance(key, Slice):
+            index = scalars.as_index(b, key)
+            return boxes.item(b, owner, indexing.position(b, index, boxes.length(b, owner)))
+        case BoxedDict() | Flat():
+            return method(b, owner, "__getitem__", key)
+        case List() if _is_chosen_at_run_time(b, owner, key):
+            raise families.boxing(b, owner, "an index into this list is computed at run time")
+        case tuple() if isinstance(key, Slice):
             return owner[_constant_slice(b, key)]
         case List() if isinstance(key, Slice):
-            return List(owner.items[_constant_slice(b, key)], b.tick())
+            return lists.new_list(b, owner.items[_constant_slice(b, key)], (b.path, b.span))
         case tuple() | List():
             return _sequence_item(b, items(b, owner), scalars.as_index(b, key))
         case Foreign(fields=tuple(fields)):
@@ -126,12 +212,11 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
         case NumberList(array=array) if isinstance(key, Slice):
             bounds = indexing.slice_bounds(b, key, array.shape[0])
             return NumberList(indexing.window(array, 0, *bounds), owner.python)
-        case GrownList() if isinstance(key, Slice) and not is_deque(owner):
-            whole = stream(b, owner)
-            start, count, step = indexing.slice_bounds(b, key, whole.length)
-            part = Stream(count, lambda k: whole.item(build.add(start, build.mul(k, step))))
-            return collected(b, part, b.span)
-        case Range() | GrownList() | NumberList() if not isinstance(key, Slice):
+        case Listing(items=whole) if isinstance(key, Slice):
+            return Listing(_sliced(b, whole, key), (owner, key))
+        case GrownList() | BoxedList() if isinstance(key, Slice) and _is_list(owner):
+            return collected(b, _sliced(b, stream(b, owner), key), b.span)
+        case Range() | GrownList() | NumberList() | Listing() if not isinstance(key, Slice):
             place = indexing.position(b, scalars.as_index(b, key), length(b, owner))
             return stream(b, owner).item(place)
     if subscript := table.member(owner, "__getitem__"):
@@ -139,11 +224,49 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
     raise Refusal(f"cannot index {describe(owner)} in this way", "use an array")
 
 
+def _sliced(b: Builder, whole: Stream, key: Slice) -> Stream:
+    start, count, step = indexing.slice_bounds(b, key, whole.length)
+    return Stream(count, lambda k: whole.item(build.add(start, build.mul(k, step))))
+
+
+def _is_list(owner: GrownList | Boxed) -> bool:
+    return owner.family.sort == "list" if isinstance(owner, Boxed) else not is_deque(owner)
+
+
+def _is_chosen_at_run_time(b: Builder, owner: List, key: Value) -> bool:
+    """Whether the subscript is more than a choice among numbers."""
+    sliced = isinstance(key, Slice)
+    given = filter(None, (key.start, key.stop, key.step)) if sliced else [key]
+    unknown = any(b.assumed.example(scalars.as_index(b, part)) is None for part in given)
+    return unknown and (sliced or not _are_selectable(owner.items))
+
+
+def _are_selectable(choices: list[Value]) -> bool:
+    if choices and all(
+        type(choice) is tuple and len(choice) == len(choices[0]) for choice in choices
+    ):
+        return all(_are_selectable(list(field)) for field in zip(*choices, strict=True))
+    return bool(choices) and all(isinstance(choice, Scalar) for choice in choices)
+
+
+def _chosen(b: Builder, choices: list[Value], index: Expr) -> Value:
+    if not _are_selectable(choices):
+        box = boxes.new(b, "list", (b.path, b.span, "choices"))
+        for choice in choices:
+            boxes.insert(b, box, None, choice)
+        return get_item(b, box, integer(index))
+    if isinstance(choices[0], Scalar):
+        return _chosen_scalar(b, choices, index)
+    return tuple(_chosen(b, list(field), index) for field in zip(*choices, strict=True))
+
+
 def _sequence_item(b: Builder, choices: list[Value], index: Expr) -> Value:
     kinds = {(c.dtype, c.python) if isinstance(c, Scalar) else None for c in choices}
     if isinstance(index, Const) or not choices or None in kinds or len(kinds) > 1:
-        if b.assumed.example(index) is None and choices and None not in kinds:
-            return _chosen_scalar(b, choices, index)
+        if b.assumed.example(index) is None and choices:
+            b.lessons.wants_boxes = True
+            if b.lessons.boxing or _are_selectable(choices):
+                return _chosen(b, choices, index)
         place = b.constant(index, "an index into a tuple or list")
         if not -len(choices) <= place < len(choices):
             raise Raises(IndexError, "index out of range")
@@ -173,7 +296,7 @@ def require_changeable(b: Builder, owner: List | Dict) -> None:
     if owner.born < 0:
         raise Refusal(f"{describe(owner)} that came from elsewhere is changed", "return a new one")
     if not b.certain_since(owner.born):
-        raise Refusal(f"{describe(owner)} is changed inside a loop or a branch", "use an array")
+        raise families.boxing(b, owner, f"{describe(owner)} is changed inside a loop or a branch")
 
 
 def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
@@ -193,13 +316,41 @@ def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
             owner.items[b.constant(index, "an index into a list")] = value
         case Dict():
             require_changeable(b, owner)
-            owner.items[key_of(b, key)] = value
+            owner.items[key_of(b, owner, key)] = value
+        case Boxed() if is_record(owner):
+            _set_field(b, owner, key, value)
+        case Flat():
+            method(b, owner, "__setitem__", key, value)
+        case BoxedDict():
+            boxes.enter(b, owner, key, value)
+        case BoxedList() if not isinstance(key, Slice):
+            boxes.set_item(b, owner, scalars.as_index(b, key), value)
+        case BoxedList():
+            method(b, owner, "__setslice__", key, value)
+        case List() | GrownList():
+            raise families.boxing(b, owner, "a slice of this list is assigned")
         case _:
             raise Refusal(f"cannot assign to an item of {describe(owner)}", "use an array")
 
 
-def append(b: Builder, owner: List | GrownList, item: Value) -> None:
-    if isinstance(owner, GrownList):
+def _set_field(b: Builder, record: Boxed, key: Value, value: Value) -> None:
+    held = as_constant(b, record)
+    if isinstance(held, List):
+        index = Const(b.constant(scalars.as_index(b, key), "an index into a list of mixed types"))
+        _sequence_item(b, held.items, index)
+        held.items[int(index.value.real)] = value
+    elif key_of(b, held, key) in held.items:
+        held.items[key] = value
+    else:
+        raise Refusal("a dict of mixed types gets a new key at run time", "give it all its keys")
+    fields = held.items if isinstance(held, List) else held.items.values()
+    boxes.set_item(b, record, ZERO, tuple(fields))
+
+
+def append(b: Builder, owner: AnyList, item: Value) -> None:
+    if isinstance(owner, Boxed):
+        boxes.insert(b, owner, None, item)
+    elif isinstance(owner, GrownList):
         lists.append(b, owner, item)
     elif owner.born >= 0 and not b.certain_since(owner.born):
         raise lists.make_growable(b, owner, item)
@@ -208,9 +359,12 @@ def append(b: Builder, owner: List | GrownList, item: Value) -> None:
         owner.items.append(item)
 
 
-def extend(b: Builder, owner: List | GrownList, iterable: Value) -> None:
+def extend(b: Builder, owner: AnyList, iterable: Value) -> None:
     source = stream(b, iterable)
-    if source.static or build.integer_of(source.length) in range(_LONGEST_SPELT_OUT + 1):
+    if source.length == ENDLESS:
+        raise Refusal("an endless iterator is collected", "use it in a `for` with a `break`")
+    longest = _LONGEST_SPELT_OUT // 8 if b.lessons.boxing else _LONGEST_SPELT_OUT
+    if source.static or build.integer_of(source.length) in range(longest + 1):
         for item in items(b, source):
             append(b, owner, item)
         return
@@ -218,7 +372,7 @@ def extend(b: Builder, owner: List | GrownList, iterable: Value) -> None:
         append(b, owner, source.item(position))
 
 
-def collected(b: Builder, iterable: Value, site: object) -> List | GrownList:
+def collected(b: Builder, iterable: Value, site: object) -> AnyList:
     """`list(iterable)`. `site` tells it from other lists that the same call makes."""
     source, result = stream(b, iterable), lists.new_list(b, [], (b.path, site))
     extend(b, result, source)
@@ -227,11 +381,35 @@ def collected(b: Builder, iterable: Value, site: object) -> List | GrownList:
     return result
 
 
+def transposed(b: Builder, rows: Value) -> Stream | None:
+    """`zip(*rows)`, if that is a list of tuples whose length is not known."""
+    kind = rows.family.item if isinstance(rows, BoxedList) else getattr(rows, "kind", None)
+    if kind is None or kind.sort != "tuple" or is_record(rows):
+        return None
+    kept = collected(b, rows, "transposed")
+    whole = stream(b, kept)
+    b.abandon_unless(build.less(0, whole.length), "an empty list is transposed")
+
+    def field(position: int) -> Listing:
+        return Listing(Stream(whole.length, lambda k: whole.item(k)[position]), (kept,))
+
+    return stream(b, tuple(map(field, range(len(kind.parts)))))
+
+
+@table.members((Listing,), "__array__")
+def _listed_array(b: Builder, listing: Listing, dtype: DType | None) -> Array:
+    return arrays.as_array(b, collected(b, listing, (b.span, "array")), dtype)
+
+
 def is_deque(owner: Value) -> bool:
-    site = owner.site if isinstance(owner, List | GrownList) else None
-    return isinstance(site, tuple) and site[-1] == DEQUE
+    if isinstance(owner, Boxed):
+        return owner.family.sort == "deque"
+    return isinstance(owner, List | GrownList) and lists.is_deque_site(owner.site)
 
 
-def version(owner: List | GrownList) -> int:
-    """Differs after the list's length may have changed."""
+def version(b: Builder, owner: List | GrownList | Watch) -> int:
+    """Differs after the list's length may have changed. A boxed one is checked at run time."""
+    if isinstance(owner, Watch):
+        boxes.require_unchanged(b, owner)
+        return 0
     return owner.changes if isinstance(owner, GrownList) else len(owner.items)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import weakref
 
-Comprehension = ast.ListComp | ast.GeneratorExp | ast.DictComp
+Comprehension = ast.ListComp | ast.GeneratorExp | ast.DictComp | ast.SetComp
 
 RESULT = ".result"
 """No Python name, so it hides none of the user's."""
@@ -16,7 +16,8 @@ _MADE: weakref.WeakKeyDictionary[ast.AST, dict[str, ast.FunctionDef]] = weakref.
 def as_function(node: Comprehension, consumer: str = "list") -> ast.FunctionDef:
     """A function of the first iterable, and for `sum` also of the start.
 
-    `consumer` is "list", or the built-in that takes a generator: "sum", "any" or "all".
+    `consumer` is "list", or the built-in that takes a generator: "sum", "any", "all" or "next".
+    "next or" is `next` with a default, which like the start of `sum` is a second argument.
     """
     made = _MADE.setdefault(node, {})
     if consumer not in made:
@@ -32,10 +33,13 @@ def _build(node: Comprehension, consumer: str) -> ast.FunctionDef:
             body = [ast.If(test, body, [])]
         source = generator.iter if position else ast.Name(".source", ast.Load())
         body = [ast.For(generator.target, source, body, [])]
-    names = [ast.arg(".source")] + [ast.arg(RESULT)] * (consumer == "sum")
+    names = [ast.arg(".source")] + [ast.arg(RESULT)] * (consumer in ("sum", "next or"))
     template = ast.parse("def comprehension(): pass").body[0]
     assert isinstance(template, ast.FunctionDef)
-    template.args.args, template.body = names, [*first, *body, ast.Return(last)]
+    end = (
+        ast.Raise(ast.Name("StopIteration", ast.Load())) if consumer == "next" else ast.Return(last)
+    )
+    template.args.args, template.body = names, [*first, *body, end]
     return ast.fix_missing_locations(ast.copy_location(template, node))
 
 
@@ -45,8 +49,13 @@ def _parts(node: Comprehension, consumer: str) -> tuple[list[ast.stmt], ast.stmt
     if isinstance(node, ast.DictComp):
         put = ast.Assign([ast.Subscript(result, node.key, ast.Store())], node.value)
         return [ast.Assign([target], ast.Dict([], []))], put, result
+    if isinstance(node, ast.SetComp):
+        add = ast.Call(ast.Attribute(result, "add", ast.Load()), [node.elt], [])
+        return [ast.Assign([target], ast.Set([]))], ast.Expr(add), result
     if consumer == "sum":
         return [], ast.Assign([target], ast.BinOp(result, ast.Add(), node.elt)), result
+    if consumer in ("next", "next or"):
+        return [], ast.Return(node.elt), result
     if consumer in ("any", "all"):
         test = node.elt if consumer == "any" else ast.UnaryOp(ast.Not(), node.elt)
         found = ast.If(test, [ast.Return(ast.Constant(consumer == "any"))], [])

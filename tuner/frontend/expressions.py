@@ -4,29 +4,48 @@ from __future__ import annotations
 
 import ast
 import builtins
+import collections
+import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-from tuner.frontend import containers, desugar, lists, operators, printing, scalars, ufuncs
+import numpy as np
+
+from tuner.frontend import (
+    boxes,
+    containers,
+    desugar,
+    families,
+    lists,
+    operators,
+    printing,
+    scalars,
+    ufuncs,
+)
 from tuner.frontend.builder import Builder
 from tuner.frontend.flow import Changes, Flow
+from tuner.frontend.functions.table import Row
 from tuner.frontend.inputs import literal
 from tuner.frontend.merge import scalar_of
 from tuner.frontend.values import (
     UNBOUND,
     Array,
+    Bound,
     Dict,
     Function,
     GrownList,
     Held,
     Maybe,
+    NumberList,
     Raises,
     Range,
     Refusal,
     Scalar,
     Slice,
+    Spectral,
     Stream,
     Value,
 )
@@ -38,9 +57,6 @@ from tuner.transforms.walk import loads, variables
 
 _CHOICE = ".choice"
 _CONSTRUCTS = {
-    ast.Set: ("a set", "use a tuple, or compare the values directly"),
-    ast.SetComp: ("a set", "use a list or an array"),
-    ast.JoinedStr: ("an f-string", "format the text outside the compiled function"),
     ast.Yield: ("a generator function", "fill an array and return it"),
     ast.YieldFrom: ("a generator function", "fill an array and return it"),
     ast.GeneratorExp: ("a generator that is kept for later", "use a list comprehension"),
@@ -93,6 +109,8 @@ class Expressions:
         if isinstance(value, Maybe) and value.absent is UNBOUND:
             self.b.check(value.present, UnboundLocalError, message)
             value = value.value
+        if isinstance(value, Maybe) and self.b.facts.holds(value.present):
+            value = value.value
         if value is UNBOUND:
             raise Raises(UnboundLocalError, message)
         return scalar_of(self.b, value) if isinstance(value, Held) else value
@@ -113,9 +131,9 @@ class Expressions:
             case ast.Name():
                 return self.lookup(node.id)
             case ast.Attribute():
-                return self.objects.attribute(self.present(node.value), node.attr)
+                return self._attribute(self.value(node.value), node.attr)
             case ast.Subscript():
-                return containers.get_item(b, self.present(node.value), self.present(node.slice))
+                return self._subscript(self.value(node.value), node.slice)
             case ast.Slice():
                 return Slice(*(p and self.present(p) for p in (node.lower, node.upper, node.step)))
             case ast.BinOp():
@@ -140,6 +158,16 @@ class Expressions:
                 return self._call(node)
         return self._display(node)
 
+    def _attribute(self, owner: Value, name: str) -> Value:
+        if isinstance(owner, Spectral) and name in ("real", "imag", "shape", "size"):
+            return self.objects.attribute(owner.value, name)
+        return self.objects.attribute(operators.present(self.b, owner), name)
+
+    def _subscript(self, owner: Value, key: ast.expr) -> Value:
+        if isinstance(owner, Spectral):
+            return Spectral(self._subscript(owner.value, key), owner.real)
+        return containers.get_item(self.b, operators.present(self.b, owner), self.present(key))
+
     def _display(self, node: ast.expr) -> Value:
         match node:
             case ast.Tuple():
@@ -147,12 +175,19 @@ class Expressions:
             case ast.List():
                 return lists.new_list(self.b, self._spread(node.elts), (self.b.path, node))
             case ast.Dict():
-                entries: dict[Any, Value] = {}
+                entries: list[tuple[Value, Value]] = []
                 for key, item in zip(node.keys, node.values, strict=True):
-                    name = key and containers.key_of(self.b, self.value(key))
-                    entries |= {name: self.value(item)} if key else self._mapping(item)
-                return Dict(entries, self.b.tick())
-            case ast.ListComp() | ast.DictComp():
+                    if key:
+                        entries.append((self.present(key), self.value(item)))
+                    else:
+                        entries += ((literal(k), v) for k, v in self._mapping(item).items())
+                return containers.new_dict(self.b, entries, (self.b.path, node))
+            case ast.JoinedStr():
+                pieces = tuple(map(self._formatted, node.values))
+                return containers.method(self.b, "", "join", pieces)
+            case ast.Set():
+                return self._set(node)
+            case ast.ListComp() | ast.DictComp() | ast.SetComp():
                 return self._comprehension(node)
             case ast.Lambda():
                 return self.closure(node)
@@ -164,6 +199,31 @@ class Expressions:
                 return value
         what, hint = _CONSTRUCTS.get(type(node), ("this expression", "write it in another way"))
         raise Refusal(f"{what} cannot be compiled", hint)
+
+    def _formatted(self, node: ast.expr) -> Value:
+        if not isinstance(node, ast.FormattedValue):
+            return self.value(node)
+        value, spec = (
+            self.present(node.value),
+            self.value(node.format_spec) if node.format_spec else "",
+        )
+        if node.conversion < 0 and isinstance(spec, str):
+            if isinstance(value, Scalar) and value.python and isinstance(value.expr, Const):
+                with contextlib.suppress(ValueError):
+                    return format(value.expr.value, spec)
+            if not spec:
+                return self.objects.call(str, [value], {})
+        raise Refusal("this f-string cannot be compiled", "format the text outside the function")
+
+    def _set(self, node: ast.Set) -> Value:
+        items, made = self._spread(node.elts), boxes.new(self.b, "set", (self.b.path, node))
+        # Python copies a longer display of constants from a frozenset, and a starred set whole.
+        variable = any(isinstance(part, ast.Name) for part in ast.walk(node))
+        if (len(items) > 2 and not variable) or any(isinstance(x, ast.Starred) for x in node.elts):
+            families.scramble(made.family)
+        for item in items:
+            boxes.enter(self.b, made, operators.present(self.b, item))
+        return made
 
     def closure(self, node: ast.FunctionDef | ast.Lambda) -> Function:
         positional = [*node.args.posonlyargs, *node.args.args]
@@ -195,7 +255,7 @@ class Expressions:
         source = self.iterable(node.generators[0].iter)
         function = self.closure(desugar.as_function(node, consumer))
         result = self._called(node, function, [source, *more], {})
-        (first, *others), fixed = node.generators, isinstance(source, Array | Range)
+        (first, *others), fixed = node.generators, isinstance(source, Array | Range | NumberList)
         if isinstance(result, GrownList) and fixed and not others and not first.ifs:
             lists.settle(self.b, result, containers.length(self.b, source))
         return result
@@ -221,12 +281,20 @@ class Expressions:
             printing.emit(self.b, node, self.value)
             return None
         first = node.args[0] if node.args else None
-        if isinstance(first, ast.GeneratorExp) and any(function is f for f in _CONSUMERS):
+        if function is next and isinstance(first, ast.GeneratorExp) and not node.keywords:
+            default = self._spread(node.args[1:])
+            return self._comprehension(first, "next or" if default else "next", *default)
+        if isinstance(first, ast.GeneratorExp) and _consumes(function):
             rest = self._spread(node.args[1:])
-            if function.__name__ in ("sum", "any", "all") and not node.keywords:
+            if any(function is f for f in (sum, any, all)) and not node.keywords:
                 start = [rest[0] if rest else literal(0)] if function is builtins.sum else []
                 return self._comprehension(first, function.__name__, *start)
             args = [self._comprehension(first), *rest]
+        elif function is zip and isinstance(first, ast.Starred) and len(node.args) == 1:
+            rows = self.iterable(first.value)
+            if columns := containers.transposed(self.b, rows):
+                return columns
+            args = containers.items(self.b, rows)
         else:
             args = self._spread(node.args)
         kwargs: dict[str, Value] = {}
@@ -256,7 +324,14 @@ class Expressions:
             return operators.truth(self.b, self._value(node))
 
     def _comparison(self, left: Value, ops: Sequence[ast.cmpop], rest: Sequence[ast.expr]) -> Value:
-        right = self.value(rest[0])
+        searched = rest[0]
+        if (
+            isinstance(searched, ast.Set)
+            and len(ops) == 1
+            and isinstance(ops[0], ast.In | ast.NotIn)
+        ):
+            searched = ast.copy_location(ast.Tuple(searched.elts, ast.Load()), searched)
+        right = self.value(searched)
         verdict = operators.compare(self.b, ops[0], left, right)
         if len(ops) == 1:
             return verdict
@@ -330,7 +405,17 @@ class Expressions:
         return Scalar(b.let(build.select(holds, x, y)), python)
 
 
-_CONSUMERS = (sum, any, all, min, max, tuple, list, sorted, enumerate, zip)
+_CONSUMERS = (
+    *(sum, any, all, min, max, tuple, list, sorted, enumerate, zip, set, dict),
+    *(math.fsum, math.prod, np.fromiter, collections.Counter, collections.deque),
+)
+
+
+def _consumes(function: Value) -> bool:
+    """Whether it runs its first argument to the end before it does anything else."""
+    if isinstance(function, Bound) and isinstance(function.function, Row):
+        return function.function.name == ".join"
+    return any(function is consumer for consumer in _CONSUMERS)
 
 
 def _refuse_conditional_assignment(node: ast.expr) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NoReturn
 
+from tuner.frontend import heap
 from tuner.frontend.builder import Builder
 from tuner.frontend.merge import (
     Fixed,
@@ -250,8 +251,10 @@ class Flow:
         carried = ((name, kind) for name, kind in kinds.items() if isinstance(kind, ScalarKind))
         self._homes = homes | {name: Held(cells[name][0], kind.python) for name, kind in carried}
         back: dict[str, Kind] = {}
+        before, allocations = b.hole(), b.allocations
         try:
             with b.branch(b.within(*counter) if counter else b.facts, repeated=True) as body:
+                head = b.hole()
                 self._load(kinds, cells, changes)
                 if self.survives(iteration):
                     back = {n: merger.kind_of(self.variables.get(n, UNBOUND)) for n in kinds}
@@ -262,6 +265,11 @@ class Flow:
         finally:
             self._homes = homes
         self.variables = entry
+        if b.allocations > allocations:
+            with b.into(before):
+                state = heap.begin_loop(b)
+            with b.into(head):
+                heap.collect(b, state, [cell for name in kinds for cell in cells[name]])
         if counter is None:
             b.emit(While(tuple(body)))
             raise Ended

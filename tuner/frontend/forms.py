@@ -6,11 +6,13 @@ import itertools
 import math
 from collections.abc import Mapping
 
-from tuner.frontend import columns, containers, operators
+from tuner.frontend import columns, containers, families, operators
 from tuner.frontend.builder import Builder
 from tuner.frontend.values import (
     Array,
+    Boxed,
     Dict,
+    Generator,
     GrownList,
     ItemKind,
     List,
@@ -18,6 +20,8 @@ from tuner.frontend.values import (
     Refusal,
     Scalar,
     Slice,
+    Spectral,
+    Text,
     Value,
     describe,
 )
@@ -30,12 +34,14 @@ _MOST_OPTIONAL = 4
 """Items of one tuple that may be None. Each doubles the number of forms."""
 
 
-def cases(value: Value) -> list[tuple[Expr, Value]]:
+def cases(b: Builder, value: Value) -> list[tuple[Expr, Value]]:
     """What a value that may be or hold None is, under the first of these conditions that holds."""
     if isinstance(value, Maybe):
-        found = [(build.all_of(value.present, test), case) for test, case in cases(value.value)]
+        found = [(build.all_of(value.present, test), case) for test, case in cases(b, value.value)]
         return [*found, (TRUE, None)]
-    each = list(map(cases, value)) if isinstance(value, tuple) else []
+    if isinstance(value, Spectral):
+        return [(value.real, operators.real_parts(b, value)), (TRUE, value.value)]
+    each = [cases(b, item) for item in value] if type(value) is tuple else []
     if not 1 < math.prod(map(len, each)) <= 2**_MOST_OPTIONAL:
         return [(TRUE, value)]
     return [
@@ -69,6 +75,19 @@ def export(b: Builder, value: Value, words: list[Expr], inputs: Mapping[int, Arr
             return "array", value.dtype, value.rank
         case List() | GrownList() if containers.is_deque(value):
             raise Refusal("a deque is handed back to Python", "return list(...) of it")
+        case Boxed():
+            kind = ItemKind("boxed", family=value.family)
+            held = (f.root.item for f in families.within(kind))
+            leaves = (leaf for item in held if item for leaf in families.leaves(item))
+            b.copies.boxes_handed_over |= any(leaf.sort == "array" for leaf in leaves)
+            words.append(value.handle)
+            return "boxed", families.layout(kind)
+        case Generator():
+            words.append(value.handle)
+            return ("generator",)
+        case Text():
+            words += (value.codes.address, *value.codes.shape)
+            return ("text",)
         case GrownList():
             b.copies.handed_over |= any(column.kind.sort == "array" for column in value.columns)
             each(columns.views(b, value))
@@ -83,7 +102,7 @@ def export(b: Builder, value: Value, words: list[Expr], inputs: Mapping[int, Arr
             return ("dict", tuple(value.items), *each(list(value.items.values())))
         case Slice():
             return ("slice", *each((value.start, value.stop, value.step)))
-        case Maybe():
+        case Maybe() | Spectral():
             return export(b, operators.present(b, value), words, inputs)
         case str() | None:
             return "constant", value

@@ -8,7 +8,18 @@ from dataclasses import dataclass, replace
 from tuner.frontend import arrays, scalars
 from tuner.frontend.arrays import Operand
 from tuner.frontend.builder import Builder
-from tuner.frontend.values import Array, Index, Move, Raises, Refusal, Scalar, Slice, Value
+from tuner.frontend.values import (
+    Array,
+    Boxed,
+    Index,
+    Listing,
+    Move,
+    Raises,
+    Refusal,
+    Scalar,
+    Slice,
+    Value,
+)
 from tuner.transforms import build
 from tuner.transforms.expr import BOOL, INDEX, ONE, ZERO, Const, Expr, Load, Op, is_integer
 
@@ -135,6 +146,8 @@ class _Subscript:
 
 def _entries(b: Builder, array: Array, key: Value) -> list[Value]:
     """The parts of a subscript, with sequences as arrays and one Ellipsis."""
+    if isinstance(key, Listing) or (isinstance(key, Boxed) and key.family.sort == "tuple"):
+        raise Refusal("the length of a tuple of indices is computed at run time", "unpack it")
     entries: list[Value] = []
     for entry in key if isinstance(key, tuple) else (key,):
         if entry is None or entry is Ellipsis or isinstance(entry, Slice):

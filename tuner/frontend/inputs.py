@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import inspect
 import itertools
+import json
 from collections.abc import Callable, Iterator
 from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any
@@ -13,12 +14,14 @@ import numpy as np
 
 from tuner.frontend import source
 from tuner.frontend.builder import Builder
+from tuner.frontend.unpacking import unpack
 from tuner.frontend.values import (
     Array,
     Bound,
     Dict,
     Foreign,
     Function,
+    Generator,
     List,
     NumberList,
     Opaque,
@@ -27,6 +30,7 @@ from tuner.frontend.values import (
     Refusal,
     Scalar,
     Slice,
+    Text,
     Value,
     describe,
     number,
@@ -34,13 +38,16 @@ from tuner.frontend.values import (
 from tuner.runtime.guards import as_numbers
 from tuner.runtime.identity import identify, library_name
 from tuner.runtime.interface import How, Read
+from tuner.runtime.packing import CONTAINERS, codes_of, pack
 from tuner.runtime.wrapper import Wrapper
 from tuner.transforms import build
-from tuner.transforms.expr import ITEMSIZE, ONE, POINTER, Buffer, Expr, Op, Var
+from tuner.transforms.expr import ITEMSIZE, ONE, POINTER, Buffer, Const, Expr, Op, Var
 
 LONGEST_CONTAINER = 256
 _SMALL = 16
 """Integers up to this size that are not arguments are mostly ranks, radii and counts: constants."""
+_LONGEST_OPTION = 32
+"""A longer string is data."""
 _PYTHON_SCALARS = {int: "int64", float: "float64", complex: "complex128"}
 
 
@@ -67,20 +74,62 @@ class Inputs:
         self.samples: dict[str, np.ndarray[Any, Any]] = {}
         self._seen: dict[tuple[int, str, str | int], Value] = {}
         self._arguments: set[int] = set()
+        self._sites: dict[int, object] = {}
+        """By position in `reads`: the way to each, which is the same in every attempt."""
 
     def read(self, parent: int, how: How, key: str | int, value: object, hint: str) -> Value:
         if (parent, how, key) not in self._seen:
             if how == "argument" or parent in self._arguments:
                 self._arguments.add(len(self.reads))
 
+            site = self._sites[len(self.reads)] = self._sites.get(parent), how, key
+
             def expect(*expected: object) -> int:
                 self.reads.append(Read(parent, how, key, expected))
                 return len(self.reads) - 1
 
-            self._seen[parent, how, key] = self._convert(value, hint, expect)
+            found = self._as_data(value, hint, site, expect)
+            self._seen[parent, how, key] = found or self._convert(value, hint, site, expect)
         return self._seen[parent, how, key]
 
-    def _convert(self, value: Any, hint: str, expect: Callable[..., int]) -> Value:
+    def _as_data(self, value: Any, hint: str, site: object, expect: Callable[..., int]) -> Value:
+        """A string or a container whose contents are free to vary. None for anything else."""
+        b = self._builder
+        if type(value) is str:
+            given = len(self.reads) in self._arguments
+            if len(value) <= _LONGEST_OPTION and not (given and b.lessons.texts_vary):
+                b.given_texts |= {value} if given else set()
+                return None
+            at = expect("identity", identify(value))
+            return Text(self._copied(at, "codes", "", codes_of(value), hint))
+        if type(value) not in CONTAINERS:
+            return None
+        if site not in b.lessons.boxed and (_is_small(value) or as_numbers(value) is not None):
+            return None
+        if (packed := pack(value)) is None:
+            return None
+        at = expect("identity", identify(value))
+        self.reads.append(Read(at, "packed", "", ("sequence", "tuple", len(packed))))
+        at = len(self.reads) - 1
+        self.reads.append(Read(at, "item", 0, ("constant", packed[0])))
+        columns = [self._copied(at, "item", k, packed[k], hint) for k in range(1, len(packed))]
+        return unpack(b, json.loads(packed[0]), columns, site)
+
+    def _copied(self, parent: int, how: How, key: str | int, data: Any, hint: str) -> Array:
+        """A packed vector that the guards make, of any length."""
+        self.reads.append(Read(parent, how, key, ("array", data.dtype.name, 1)))
+        name = self._word(hint, None, POINTER).name
+        extent = self._word(f"{name}_n0", len(data))
+        self._word(f"{name}_s0", 1)
+        self._builder.assumed.extents.add(extent)
+        self.samples[name] = data
+        array = self.arrays[len(self.values)] = Array.whole(
+            Buffer(name, data.dtype.name, (extent,))
+        )
+        self.values.append(data)
+        return array
+
+    def _convert(self, value: Any, hint: str, site: object, expect: Callable[..., int]) -> Value:
         kind = type(value)
         small = kind is int and abs(value) <= _SMALL and len(self.reads) not in self._arguments
         if value is None or kind in (bool, str) or (small and self._builder.speculate):
@@ -89,6 +138,10 @@ class Inputs:
         if kind is np.ndarray and is_plain(value):
             expect("array", value.dtype.name, value.ndim)
             return self._array(value, hint)
+        if kind is np.random.Generator:
+            expect("generator", "")
+            self.values.append(value)
+            return Generator(Const(len(self.values) - 1))
         if kind in _PYTHON_SCALARS and (kind is not int or -(1 << 63) <= value < 1 << 63):
             return self._scalar(value, _PYTHON_SCALARS[kind], hint, expect)
         if isinstance(value, np.generic) and value.dtype.name in ITEMSIZE:
@@ -96,10 +149,12 @@ class Inputs:
         if kind in (tuple, list) and len(value) <= LONGEST_CONTAINER:
             at = expect("sequence", kind.__name__, len(value))
             items = [self.read(at, "item", k, item, f"{hint}{k}") for k, item in enumerate(value)]
-            return tuple(items) if kind is tuple else List(items)
+            return tuple(items) if kind is tuple else List(items, site=site)
         if kind is dict and len(value) <= LONGEST_CONTAINER and set(map(type, value)) <= {str, int}:
             at = expect("dict", tuple(value))
-            return Dict({k: self.read(at, "item", k, v, f"{hint}_{k}") for k, v in value.items()})
+            return Dict(
+                {k: self.read(at, "item", k, v, f"{hint}_{k}") for k, v in value.items()}, site=site
+            )
         return self._object(value, hint, expect("identity", identify(value)))
 
     def _object(self, value: Any, hint: str, at: int) -> Value:
@@ -125,9 +180,9 @@ class Inputs:
             kind = f"type {type(value).__name__}" if subclass else f"dtype {value.dtype}"
             return Opaque(f"an array of {kind}" if value.flags.aligned else "an unaligned array")
         if (numbers := as_numbers(value)) is not None:
-            return NumberList(self.read(at, "numbers", "", numbers, hint))
-        if type(value) in (int, list, tuple, dict):
-            return Opaque(f"a very large {type(value).__name__}")
+            return NumberList(self.read(at, "numbers", "", numbers, hint), site=self._sites[at])
+        if type(value) in (int, *CONTAINERS):
+            return Opaque(f"a very large or irregular {type(value).__name__}")
         if _is_named_tuple(value):
             fields = (self.read(at, "item", k, item, f"{hint}{k}") for k, item in enumerate(value))
             self.read(at, "attribute", "_fields", value._fields, hint)
@@ -253,6 +308,16 @@ _MISSING = object()
 def _range(start: Expr, stop: Expr, step: Expr) -> Range:
     """Minus the floor of minus a quotient is its ceiling, for a step of either sign."""
     return Range(start, build.sub(0, build.floordiv(build.sub(start, stop), step)), step)
+
+
+def _is_small(container: Any) -> bool:
+    """Whether each of its items can be an input of its own."""
+    kind = type(container)
+    plain = kind in (tuple, list) or (kind is dict and set(map(type, container)) <= {str, int})
+    if not plain or len(container) > LONGEST_CONTAINER:
+        return False
+    items = container.values() if kind is dict else container
+    return sum(len(x) for x in items if type(x) in CONTAINERS) <= LONGEST_CONTAINER
 
 
 def _is_named_tuple(value: object) -> bool:

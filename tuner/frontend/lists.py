@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tuner.frontend import arrays, columns, indexing, scalars
+from tuner.frontend import arrays, boxes, columns, families, indexing, scalars
 from tuner.frontend.builder import Builder, Restart
 from tuner.frontend.values import (
+    DEQUE,
     Array,
+    Boxed,
     Column,
     GrownList,
     Index,
@@ -28,13 +30,30 @@ _SPARE = 8
 """Items of room beyond twice the length, so that short lists seldom move."""
 
 
-def new_list(b: Builder, items: list[Value], site: object) -> List | GrownList:
+def new_list(b: Builder, items: list[Value], site: object) -> List | GrownList | Boxed:
+    if site in b.lessons.boxed:
+        return boxed_list(b, items, site)
     if site not in b.lessons.grown:
         return List(items, b.tick(), site)
     grown = _empty(b, b.lessons.grown[site], site)
     for item in items:
         append(b, grown, item)
     return grown
+
+
+def is_deque_site(site: object) -> bool:
+    return isinstance(site, tuple) and site[-1] == DEQUE
+
+
+def boxed_list(b: Builder, items: list[Value], site: object) -> Boxed:
+    for item in items:
+        families.kind_of(b, item)  # Boxes the containers among them first.
+    if boxes.is_mixed(items) and not is_deque_site(site):
+        return boxes.record(b, items, None, site)
+    box = boxes.new(b, "deque" if is_deque_site(site) else "list", site)
+    for item in items:
+        boxes.insert(b, box, None, item)
+    return box
 
 
 def _empty(b: Builder, kind: ItemKind, site: object) -> GrownList:
@@ -67,8 +86,11 @@ def settle(b: Builder, grown: GrownList, length: Expr) -> None:
     grown.settled = Settled(length, grown.changes, b.tick())
 
 
-def make_growable(b: Builder, target: List, item: Value) -> Restart:
+def make_growable(b: Builder, target: List, item: Value) -> Exception:
     """What to raise when a list turns out to be changed under run-time control flow."""
+    b.lessons.wants_boxes = True
+    if b.lessons.boxing:
+        return families.boxing(b, target, "this list is changed inside a loop or a branch")
     kind = columns.kind_of(item)
     if target.site is None or (b.lessons.only_scalars_grow and kind.sort != "scalar"):
         raise Refusal("this list is changed inside a loop or a branch", columns.PREALLOCATE)

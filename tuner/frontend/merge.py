@@ -12,17 +12,22 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TypeAlias
 
-from tuner.frontend import arrays, scalars
+from tuner.frontend import arrays, boxes, families, scalars, texts
 from tuner.frontend.builder import Builder
 from tuner.frontend.values import (
     UNBOUND,
     Array,
+    Boxed,
+    Dict,
+    Family,
     Held,
     List,
     Maybe,
+    NumberList,
     Refusal,
     Scalar,
     Stream,
+    Text,
     Value,
     describe,
     parts,
@@ -90,7 +95,18 @@ class MaybeKind:
     absent: Value
 
 
-Kind: TypeAlias = Fixed | ScalarKind | ArrayKind | TupleKind | MaybeKind
+@dataclass(frozen=True, slots=True)
+class BoxedKind:
+    family: Family
+
+
+@dataclass(frozen=True, slots=True)
+class TextKind:
+    """A string of any length."""
+
+
+Kind: TypeAlias = Fixed | ScalarKind | ArrayKind | TupleKind | MaybeKind | BoxedKind | TextKind
+_CODES = ArrayKind(texts.CODE, (None,), (0,), packed=True, unit=True, writeable=False)
 
 
 def _identical(a: Value, b: Value) -> bool:
@@ -118,10 +134,20 @@ class Merger:
                 return self._array_kind(value)
             case tuple():
                 return TupleKind(tuple(map(self.kind_of, value)))
+            case Boxed():
+                return BoxedKind(value.family)
+            case Text() | str() if isinstance(value, Text) or self._b.lessons.boxing:
+                return TextKind()
+            case List() | Dict() | NumberList() if self._b.lessons.boxing and value.site:
+                raise families.boxing(
+                    self._b, value, f"{describe(value)} depends on the path taken"
+                )
             case List() if value.born > self._clock:
+                self._b.lessons.wants_boxes = True
                 return TupleKind(tuple(map(self.kind_of, value.items)), is_list=True)
             case Maybe():
                 return MaybeKind(self.kind_of(value.value), value.absent)
+        self._b.lessons.wants_boxes |= isinstance(value, List | Dict | NumberList | str)
         problem = f"{describe(value)} depends on the path taken at run time"
         raise Unmergeable(problem, "keep only numbers, arrays and tuples of them in such variables")
 
@@ -152,6 +178,11 @@ class Merger:
                 return MaybeKind(self.join(x.kind, y), x.absent)
             case _, MaybeKind():
                 return MaybeKind(self.join(x, y.kind), y.absent)
+            case BoxedKind(), BoxedKind():
+                families.unite(x.family, y.family)
+                return x
+            case TextKind(), TextKind():
+                return x
             case ScalarKind(), ScalarKind():
                 return ScalarKind(*scalars.joined((x.dtype, x.python), (y.dtype, y.python)))
             case ArrayKind(), ArrayKind() if (x.dtype, len(x.shape)) == (y.dtype, len(y.shape)):
@@ -182,6 +213,8 @@ class Merger:
 def _in_words(kind: Kind) -> str:
     if isinstance(kind, ArrayKind):
         return f"a {len(kind.shape)}-dimensional {kind.dtype} array"
+    if isinstance(kind, BoxedKind | TextKind):
+        return f"a {kind.family.sort}" if isinstance(kind, BoxedKind) else "a string"
     return f"a sequence of {len(kind.items)}" if isinstance(kind, TupleKind) else "a scalar"
 
 
@@ -195,6 +228,10 @@ def cell_types(kind: Kind) -> list[DType]:
             return []
         case ScalarKind():
             return [kind.dtype]
+        case BoxedKind():
+            return [INDEX]
+        case TextKind():
+            return cell_types(_CODES)
         case ArrayKind():
             return [POINTER] + [INDEX] * (kind.shape.count(None) + len(_varying_strides(kind)))
         case TupleKind():
@@ -215,6 +252,10 @@ def contents(b: Builder, kind: Kind, value: Value) -> list[Expr]:
         case ScalarKind():
             scalar = scalar_of(b, value) if isinstance(value, Held) else value
             return [scalars.narrowed(b, scalar, kind.dtype)]
+        case BoxedKind():
+            return [value.handle]
+        case TextKind():
+            return contents(b, _CODES, texts.codes(b, value))
         case ArrayKind():
             extents = [e for e, known in zip(value.shape, kind.shape, strict=True) if known is None]
             return [value.address, *extents, *(value.strides[k] for k in _varying_strides(kind))]
@@ -242,13 +283,18 @@ def value_in(b: Builder, kind: Kind, cells: Iterator[Buffer], hint: str) -> Valu
             return kind.value
         case ScalarKind():
             return Scalar(b.let(Load(next(cells)), hint), kind.python)
+        case BoxedKind():
+            return boxes.at_handle(kind.family, b.let(Load(next(cells)), hint))
+        case TextKind():
+            return Text(_array_in(b, _CODES, cells, hint))
         case ArrayKind():
             return _array_in(b, kind, cells, hint)
         case TupleKind():
             items = [value_in(b, item, cells, hint) for item in kind.items]
             return List(items) if kind.is_list else tuple(items)
         case MaybeKind():
-            present = b.let(Load(next(cells)), f"has_{hint}")
+            # As an inequality, so that a test of it becomes a fact.
+            present = build.less(0, b.let(build.cast(Load(next(cells)), INDEX), f"has_{hint}"))
             return Maybe(value_in(b, kind.kind, cells, hint), present, kind.absent)
 
 

@@ -7,28 +7,35 @@ from dataclasses import replace
 
 import numpy as np
 
-from tuner.frontend import arrays, containers, indexing, lists, scalars, ufuncs
+from tuner.frontend import arrays, containers, indexing, lists, scalars, texts, ufuncs
 from tuner.frontend.builder import Builder
 from tuner.frontend.functions import table
 from tuner.frontend.values import (
     Array,
+    Boxed,
+    BoxedList,
+    BoxedSet,
     Dict,
     Foreign,
     Function,
     GrownList,
     List,
+    Listing,
     Maybe,
     NumberList,
     Opaque,
     Range,
     Refusal,
     Scalar,
+    Spectral,
+    Text,
     Value,
+    View,
     describe,
 )
 from tuner.runtime.identity import library_name
 from tuner.transforms import build
-from tuner.transforms.expr import BOOL, FALSE, TRUE, ZERO, Const, Expr
+from tuner.transforms.expr import BOOL, FALSE, TRUE, ZERO, Const, Expr, real_part
 
 NAMES: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -54,15 +61,27 @@ NAMES: dict[type[ast.AST], str] = {
     ast.Eq: "equal",
     ast.NotEq: "not_equal",
 }
-_SEQUENCES = (tuple, List, GrownList, NumberList)
+_SEQUENCES = (tuple, List, GrownList, NumberList, BoxedList, Listing)
+_LISTS = (List, GrownList, NumberList, BoxedList)
+_TEXTS = (str, Text)
 
 
 def boolean(condition: Expr) -> Scalar:
     return Scalar(condition, python=True)
 
 
+def real_parts(b: Builder, spectral: Spectral) -> Value:
+    """Read-only, since writing to them would not change the complex numbers."""
+    real = real_part(spectral.value.dtype)
+    parts = arrays.mapped(b, lambda z: build.op("real", [z], real), spectral.value)
+    return replace(parts, writeable=False) if isinstance(parts, Array) else parts
+
+
 def present(b: Builder, value: Value) -> Value:
-    """A value that may be None, where None would raise."""
+    """A value that may be None, where None would raise, or one that may be complex, as real."""
+    if isinstance(value, Spectral):
+        b.abandon_unless(value.real, "eigenvalues that are used as real numbers are complex")
+        return real_parts(b, value)
     if not isinstance(value, Maybe):
         return value
     b.abandon_unless(value.present, "a value is None where it is used")
@@ -78,8 +97,10 @@ def truth(b: Builder, value: Value) -> Expr:
             return scalars.is_true(b.let(value.at((ZERO,) * value.rank)))
         case Maybe(value=Scalar()):
             return build.all_of(value.present, truth(b, value.value))
-        case tuple() | List() | GrownList() | NumberList() | Dict() | Range() | str():
+        case tuple() | List() | GrownList() | NumberList() | Dict() | Range() | str() | Text():
             return build.less(0, containers.stream(b, value).length)
+        case Boxed() | View():
+            return build.less(0, containers.length(b, value))
         case None:
             return FALSE
         case Function():
@@ -91,6 +112,10 @@ def binary(b: Builder, name: str, x: Value, y: Value, site: object = None) -> Va
     x, y = present(b, x), present(b, y)
     if name == "matmul":
         return table.ROWS["numpy:matmul"].implementation(b, x, y)
+    if isinstance(y, _TEXTS) and name == "multiply":
+        x, y = y, x
+    if isinstance(x, (*_TEXTS, BoxedSet)):
+        return containers.method(b, x, f"__{name}__", y)
     if isinstance(x, _SEQUENCES) or isinstance(y, _SEQUENCES):
         repeats = name == "multiply" and not isinstance(x, Array) and not isinstance(y, Array)
         if repeats or not any(_is_numpy(value) for value in (x, y)):
@@ -105,11 +130,10 @@ def _is_numpy(value: Value) -> bool:
 def _on_sequences(b: Builder, name: str, x: Value, y: Value, site: object) -> Value:
     if name == "multiply" and isinstance(x, Scalar):
         x, y = y, x
-    if (
-        name == "add"
-        and GrownList in (type(x), type(y))
-        and {type(x), type(y)} <= {List, GrownList}
-    ):
+    sorts = {type(x), type(y)}
+    if any(isinstance(v, Boxed) and v.family.sort not in ("list", "record") for v in (x, y)):
+        raise Refusal(f"cannot {name} {describe(x)} and {describe(y)}", "use lists")
+    if name == "add" and sorts != {List} and sorts <= set(_LISTS):
         both = lists.new_list(b, [], site)
         containers.extend(b, both, x)
         containers.extend(b, both, y)
@@ -117,7 +141,13 @@ def _on_sequences(b: Builder, name: str, x: Value, y: Value, site: object) -> Va
     if name == "add" and type(x) is type(y):
         joined = containers.items(b, x) + containers.items(b, y)
     elif name == "multiply" and isinstance(y, Scalar):
-        count, unit = scalars.as_index(b, y), containers.items(b, x)
+        count = scalars.as_index(b, y)
+        if isinstance(x, _LISTS) and _is_repeated_at_run_time(b, x, count):
+            repeated = lists.boxed_list(b, [], site)
+            with b.loop(count):
+                containers.extend(b, repeated, x)
+            return repeated
+        unit = containers.items(b, x)
         numbers = isinstance(x, List) and len(unit) == 1 and isinstance(unit[0], Scalar)
         if numbers and not (isinstance(count, Const) and count.value in range(17)):
             return lists.filled(b, unit[0], b.maximum(count, ZERO), site)
@@ -130,12 +160,21 @@ def _on_sequences(b: Builder, name: str, x: Value, y: Value, site: object) -> Va
     return tuple(joined) if isinstance(x, tuple) else lists.new_list(b, joined, site)
 
 
+def _is_repeated_at_run_time(b: Builder, unit: Value, count: Expr) -> bool:
+    b.lessons.wants_boxes = True
+    short = isinstance(unit, List) and build.integer_of(count) in range(17)
+    return b.lessons.boxing and not short
+
+
 def in_place(b: Builder, name: str, target: Value, value: Value, site: object = None) -> Value:
     """`target op= value`. Gives what the name is bound to afterwards."""
     target, value = present(b, target), present(b, value)
     if isinstance(target, NumberList):
         raise Refusal(f"{describe(target)} is changed", "pass an array")
-    if isinstance(target, List | GrownList):
+    if isinstance(target, BoxedSet):
+        containers.method(b, target, f"__i{name}__", value)
+        return target
+    if isinstance(target, List | GrownList | BoxedList):
         if name != "add" or _is_numpy(value):
             raise Refusal("a list is changed in place by an operator", "use append")
         containers.extend(b, target, value)
@@ -163,7 +202,7 @@ def in_place_item(
         result = binary(b, name, item, operand)
     else:
         result = in_place(b, name, item, value)
-    if result is not item or not isinstance(owner, List | Dict):
+    if result is not item or not isinstance(owner, List | Dict | Boxed):
         containers.set_item(b, owner, key, result)
 
 
@@ -177,6 +216,8 @@ def compare(b: Builder, how: ast.cmpop, x: Value, y: Value) -> Value:
             verdict = _equal(b, x, y)
         case _:
             x, y = present(b, x), present(b, y)
+            if isinstance(x, _LISTS) and isinstance(y, _LISTS):
+                return containers.method(b, x, f"__{NAMES[type(how)]}__", y)
             if not (isinstance(x, tuple) and isinstance(y, tuple)):
                 return binary(b, NAMES[type(how)], x, y)
             verdict = _ordered(b, NAMES[type(how)], x, y)
@@ -186,15 +227,19 @@ def compare(b: Builder, how: ast.cmpop, x: Value, y: Value) -> Value:
 
 def _ordered(b: Builder, name: str, x: tuple[Value, ...], y: tuple[Value, ...]) -> Expr:
     """The first items that differ decide."""
-    if not all(isinstance(item, Scalar) for item in x + y):
-        raise Refusal("tuples that hold more than numbers are ordered", "compare their items")
+    if not all(isinstance(item, (Scalar, tuple, *_TEXTS, *_LISTS)) for item in x + y):
+        raise Refusal("tuples that hold arrays or objects are ordered", "compare their items")
+    how = next(node() for node, meaning in NAMES.items() if meaning == name)
+    assert isinstance(how, ast.cmpop)
     verdict: Expr = build.const(build.COMPARISONS[name](len(x), len(y)), BOOL)
     for p, q in reversed(list(zip(x, y, strict=False))):
-        verdict = b.let(build.select(_equal(b, p, q), verdict, truth(b, binary(b, name, p, q))))
+        verdict = b.let(build.select(_equal(b, p, q), verdict, truth(b, compare(b, how, p, q))))
     return verdict
 
 
 def _are_numeric(x: Value, y: Value) -> bool:
+    if any(isinstance(v, Maybe) and not isinstance(v.value, Array) for v in (x, y)):
+        return isinstance(x, Array) or isinstance(y, Array)
     return _is_numpy(x) or _is_numpy(y) or (isinstance(x, Scalar) and isinstance(y, Scalar))
 
 
@@ -207,6 +252,10 @@ def _identical(x: Value, y: Value) -> Expr:
         if constant and not isinstance(one, Maybe):
             is_bool = isinstance(one, Scalar) and one.python and one.dtype == BOOL
             return build.equal(one.expr, other.expr) if is_bool else FALSE
+    if isinstance(x, Boxed) and isinstance(y, Boxed) and not (x.family.frozen or y.family.frozen):
+        return build.equal(x.handle, y.handle)
+    if (x is Ellipsis) != (y is Ellipsis):
+        return FALSE
     if (library_name(x) or x is Ellipsis) and (library_name(y) or y is Ellipsis):
         return build.const(x is y, BOOL)
     raise Refusal("`is` compares two objects", "compare with None, or use ==")
@@ -215,9 +264,17 @@ def _identical(x: Value, y: Value) -> Expr:
 def _equal(b: Builder, x: Value, y: Value) -> Expr:
     if x is None or y is None:
         return _identical(x, y)
+    for one, other in ((x, y), (y, x)):
+        if isinstance(one, Maybe) and isinstance(one.value, Scalar) and isinstance(other, Scalar):
+            return build.all_of(one.present, _equal(b, one.value, other))
     x, y = present(b, x), present(b, y)
     if _are_numeric(x, y):
         return truth(b, binary(b, "equal", x, y))
+    if Text in (type(x), type(y)) and isinstance(x, _TEXTS) and isinstance(y, _TEXTS):
+        return texts.equal(b, x, y)
+    lengths_vary = isinstance(x, _LISTS) and isinstance(y, _LISTS) and {type(x), type(y)} != {List}
+    if lengths_vary or (isinstance(x, BoxedSet) and isinstance(y, BoxedSet)):
+        return truth(b, containers.method(b, x, "__equal__", y))
     if isinstance(x, tuple | List) and type(x) is type(y):
         left, right = containers.items(b, x), containers.items(b, y)
         if any(isinstance(item, Array) for item in left + right):
@@ -233,12 +290,19 @@ def _equal(b: Builder, x: Value, y: Value) -> Expr:
 def _contains(b: Builder, owner: Value, item: Value) -> Expr:
     if isinstance(owner, str) and isinstance(item, str):
         return build.const(item in owner, BOOL)
+    owner = present(b, owner)
+    if isinstance(owner, Dict) and b.lessons.boxing and owner.site:
+        return build.const(containers.key_of(b, owner, present(b, item)) in owner.items, BOOL)
+    if isinstance(owner, (Boxed, View, *_TEXTS)):
+        return truth(b, containers.method(b, owner, "__contains__", item))
     numbers = isinstance(owner, GrownList) and owner.kind.sort == "scalar"
     if (numbers or isinstance(owner, Array | NumberList | Range)) and isinstance(item, Scalar):
         view = arrays.as_array(b, owner, owner.kind.dtype if isinstance(owner, GrownList) else None)
         hits = arrays.as_array(b, ufuncs.apply(b, "equal", view, item))
         found = arrays.accumulated(b, (), hits.shape, "logical_or", lambda _, k: hits.at(k))
         return b.let(found.at(()))
-    if isinstance(owner, Foreign | Opaque | Array | str):
+    if isinstance(owner, GrownList):
+        return truth(b, containers.method(b, owner, "__contains__", item))
+    if isinstance(owner, Foreign | Opaque | Array):
         raise Refusal(f"`in` searches {describe(owner)}", "search a tuple, a list or a dict")
     return build.any_of(*(_equal(b, item, other) for other in containers.items(b, owner)))

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 
 from tuner.frontend import forms
 from tuner.frontend.builder import Builder
-from tuner.frontend.values import Array, Dict, List, Maybe, Refusal, Value
+from tuner.frontend.values import Array, Boxed, Dict, List, Maybe, Refusal, Value
 from tuner.runtime.interface import Request
 from tuner.transforms.expr import Address, Const, Expr
 from tuner.transforms.ir import Call
@@ -78,6 +78,6 @@ def _keywords(call: ast.Call, evaluate: Evaluate) -> Dict:
 
 def _checked(value: Value) -> Value:
     """It is formatted only when all the arguments are known, so it must not change meanwhile."""
-    if isinstance(value, Array | List | Dict | Maybe):
+    if isinstance(value, Array | List | Dict | Maybe | Boxed):
         raise Refusal("only numbers and text can be formatted in `print`", "print it by itself")
     return tuple(map(_checked, value)) if type(value) is tuple else value

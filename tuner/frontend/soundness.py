@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tuner.transforms import aliasing, build
-from tuner.transforms.errors import Unsupported
-from tuner.transforms.expr import POINTER
-from tuner.transforms.ir import Body, Call, Check, For, Stmt, Update, While
-from tuner.transforms.walk import bodies, defined, targets
+from tuner.transforms.errors import NOWHERE, Unsupported
+from tuner.transforms.expr import POINTER, Address, Load
+from tuner.transforms.ir import Body, Call, Check, For, Program, Return, Stmt, Update, While
+from tuner.transforms.walk import bodies, defined, expressions, subexpressions, targets
 
 Loops = frozenset[int]
 
@@ -25,6 +25,11 @@ class Copies:
     """The buffers that items were copied out to."""
     handed_over: bool = False
     """Whether such a list reaches Python."""
+    boxed: dict[str, str] = field(default_factory=dict)
+    """Like `stored`, for the heap. A copy there can be written to and handed out like any array."""
+    boxes_handed_over: bool = False
+    unpacked: set[str] = field(default_factory=set)
+    """The names under which the caller's arrays were copied to the heap."""
 
 
 def _in_order(body: Body, loops: Loops = frozenset()) -> Iterator[tuple[Stmt, Loops]]:
@@ -78,6 +83,47 @@ def require_unshared_copies(body: Body, copies: Copies) -> None:
                 problem = "an array in a growing list is returned, and may be reached otherwise too"
                 raise Unsupported(stmt.span, problem, "append a copy, or return np.array(the_list)")
             taken.add(source)
+
+
+def require_sound_boxes(program: Program, elements: str, copies: Copies) -> None:
+    """No program may tell an array on the heap, in `elements`, from the one that it copies."""
+    body = program.body
+    listed, roots = list(_in_order(body)), aliasing.roots(body)
+    given, returned = {buffer.name for buffer in program.parameters}, aliasing.returned_roots(body)
+    boxed, initial = roots[elements], copies.boxed.keys() | copies.unpacked
+    changes = [
+        roots.get(buffer.name, {buffer.name})
+        for stmt, _ in listed
+        for buffer in targets(stmt)
+        if buffer.dtype != POINTER and buffer.name not in initial | {elements}
+    ]
+    written = any(boxed & change for change in changes)
+    handed_out = copies.boxes_handed_over or not boxed.isdisjoint(returned)
+    if copies.unpacked and (handed_out or written or any(given & change for change in changes)):
+        problem = "a container of arrays is passed, and arguments or items are written or returned"
+        raise Unsupported(NOWHERE, problem, "pass one array and the offsets of its parts")
+    require_unchanged_copies(body, copies.boxed)
+    made = {thing.name: loops for stmt, loops in listed if (thing := defined(stmt))}
+    for position, (stmt, around) in enumerate(listed if written or handed_out else ()):
+        if isinstance(stmt, Update) and (source := copies.boxed.get(stmt.buffer.name)):
+            sources = roots.get(source, {source})
+            fresh = all(made.get(name) == around and name not in boxed for name in sources)
+            later = (other for other, _ in listed[position + 1 :])
+            telling = (s for s in later if written or _is_way_out(s, copies))
+            used = (name for other in telling for name in _mentioned(other))
+            if not fresh or any(sources & roots.get(name, {name}) for name in used):
+                problem = "an array is put into a container, and may be reached otherwise too"
+                raise Unsupported(stmt.span, problem, "put a copy of it there")
+
+
+def _is_way_out(stmt: Stmt, copies: Copies) -> bool:
+    stored = isinstance(stmt, Update) and stmt.buffer.name in copies.boxed
+    return stored or isinstance(stmt, Return) or any(t.dtype == POINTER for t in targets(stmt))
+
+
+def _mentioned(stmt: Stmt) -> Iterator[str]:
+    nodes = subexpressions(*expressions(stmt))
+    return (node.buffer.name for node in nodes if isinstance(node, Load | Address))
 
 
 def require_no_rerun_after(body: Body, requests: Collection[int]) -> None:

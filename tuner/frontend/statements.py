@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from tuner.frontend import containers, masked, operators
+from tuner.frontend import containers, desugar, families, lists, masked, operators
 from tuner.frontend.builder import Builder
 from tuner.frontend.expressions import Expressions, Objects, either_way
 from tuner.frontend.flow import Changes, Ended, Flow, Target
@@ -22,13 +22,13 @@ from tuner.frontend.values import (
     Array,
     Function,
     Held,
-    List,
     Opaque,
     Raises,
     Range,
     Refusal,
     Stream,
     Value,
+    Watch,
     describe,
 )
 from tuner.runtime.identity import LIBRARIES
@@ -62,6 +62,11 @@ def _analysis(
     return body, Liveness(body), assigned(body) | set(parameters(node.args))
 
 
+@functools.lru_cache(maxsize=4096)
+def _assigned_by(*nodes: ast.AST) -> frozenset[str]:
+    return assigned(nodes)
+
+
 class Frame:
     """`finish` takes the value of each `return` of the outermost function, and ends the path."""
 
@@ -75,6 +80,7 @@ class Frame:
     ) -> None:
         self.b, self._finish = b, finish
         self._body, self._liveness, own = _analysis(function.node)
+        self._own_names = own
         self._flow = Flow(b, arguments)
         self._eval = Expressions(b, objects, function, self._flow, own)
         self._returns: Target | None = None
@@ -134,7 +140,7 @@ class Frame:
                 then, otherwise = (
                     functools.partial(self._statements, a) for a in (stmt.body, stmt.orelse)
                 )
-                changes = Changes(assigned([stmt]), self._liveness.after[stmt])
+                changes = Changes(_assigned_by(stmt), self._liveness.after[stmt])
                 either_way(self._flow, self._eval.condition(stmt.test), then, otherwise, changes)
             case ast.For() | ast.While():
                 self._loop(stmt)
@@ -167,6 +173,9 @@ class Frame:
                 for name in sorted(assigned(stmt.targets)):
                     self._eval.lookup(name)
                     del self._flow.variables[name]
+            case ast.Delete(targets=[ast.Subscript() as target]):
+                owner, key = self._eval.present(target.value), self._eval.present(target.slice)
+                containers.method(self.b, owner, "__delitem__", key)
             case ast.With() if all(map(self._is_quiet, stmt.items)):
                 self._statements(stmt.body)
             case ast.Import() | ast.ImportFrom():
@@ -216,7 +225,7 @@ class Frame:
     def _assign(self, target: ast.expr, value: Value) -> None:
         match target:
             case ast.Name():
-                if isinstance(value, Stream):
+                if isinstance(value, Stream) and self._eval.function.path:
                     raise Refusal("an iterator is kept in a variable", "use it in the `for` itself")
                 self._flow.bind(target.id, value)
             case ast.Subscript():
@@ -237,7 +246,9 @@ class Frame:
             start, stop = stars[0], len(values) - (len(targets) - stars[0] - 1)
             if stop < start:
                 raise Raises(ValueError, "not enough values to unpack")
-            values[start:stop] = [List(values[start:stop], self.b.tick())]
+            values[start:stop] = [
+                lists.new_list(self.b, values[start:stop], (self.b.path, targets[start]))
+            ]
         else:
             values = containers.unpacked(self.b, value, len(targets))
         for target, item in zip(targets, values, strict=True):
@@ -263,7 +274,7 @@ class Frame:
             if self._is_lazy(stmt.iter):
                 raise Refusal("a loop runs over a generator", "use a list comprehension")
             source = operators.present(self.b, self._eval.iterable(stmt.iter))
-        after = Changes(assigned([stmt]), self._liveness.after[stmt])
+        after = Changes(_assigned_by(stmt), self._liveness.after[stmt])
 
         def whole(done: Target) -> None:
             if isinstance(stmt, ast.For):
@@ -283,7 +294,7 @@ class Frame:
 
     def _carried(self, stmt: Loop) -> Changes:
         first = stmt.target if isinstance(stmt, ast.For) else stmt.test
-        return Changes(assigned([first, *stmt.body]), self._liveness.head[stmt])
+        return Changes(_assigned_by(first, *stmt.body), self._liveness.head[stmt])
 
     def _iteration(
         self, stmt: Loop, done: Target, fetch: Callable[[], Value] | None = None
@@ -316,7 +327,11 @@ class Frame:
         self.b.path = (*outside, number)
         try:
             self._iteration(
-                stmt, done, functools.partial(source.item, Const(number)) if source else None
+                stmt,
+                done,
+                functools.partial(self._fetched, stmt, done, source, Const(number))
+                if source
+                else None,
             )
         finally:
             self.b.path = outside
@@ -330,17 +345,24 @@ class Frame:
         self._flow.loop(None, iteration, self._carried(stmt))
 
     def _for(self, stmt: ast.For, iterable: Value, done: Target) -> None:
-        source = containers.stream(self.b, iterable)
-        versions = list(map(containers.version, source.lists))
+        source = containers.loop_source(self.b, iterable)
+        if source.eager and self._eval.function.path and desugar.RESULT not in self._own_names:
+            problem = "a loop runs over an iterator that is computed all at once"
+            raise Refusal(problem, "iterate over list(...) of it")
+        versions = [containers.version(self.b, read) for read in source.lists]
         if source.static or (isinstance(source.length, Const) and source.length.value in (0, 1)):
             self._unrolled(stmt, source, done)
         else:
             unit = isinstance(iterable, Range) and iterable.step == ONE
             self._rolled(stmt, source, done, iterable.start if unit else ZERO)
-        if versions != list(map(containers.version, source.lists)):
-            raise Refusal(
-                "a list grows while it is iterated over", "use a while loop with an index"
-            )
+        for read, before in zip(source.lists, versions, strict=True):
+            if containers.version(self.b, read) != before and not isinstance(read, Watch):
+                raise families.boxing(self.b, read, "a list grows while it is iterated over")
+
+    def _fetched(self, stmt: Loop, done: Target, source: Stream, position: Expr) -> Value:
+        if source.more:
+            self._leave_unless(source.more(position), stmt, done)
+        return source.item(position)
 
     def _unrolled(self, stmt: ast.For, source: Stream, done: Target) -> None:
         for number in range(self.b.constant(source.length, "the length of a sequence")):
@@ -351,7 +373,7 @@ class Frame:
 
         def loop(skipped: int) -> None:
             counter = b.var(stmt.target.id if isinstance(stmt.target, ast.Name) else "i")
-            fetch = functools.partial(source.item, build.sub(counter, start))
+            fetch = functools.partial(self._fetched, stmt, done, source, build.sub(counter, start))
             bounds = counter, build.add(start, skipped), build.add(start, source.length)
             self._flow.loop(bounds, lambda: self._iteration(stmt, done, fetch), self._carried(stmt))
 

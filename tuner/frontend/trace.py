@@ -67,7 +67,9 @@ def trace(
         if any(kind.sort != "scalar" for kind in first.grown.values()):
             with contextlib.suppress(Unsupported):
                 return learning(Lessons(only_scalars_grow=True))
-        raise
+        if not first.grown and not first.wants_boxes:
+            raise
+    return learning(Lessons(boxing=True))
 
 
 def _attempt(b: Builder, function: Callable[..., Any], values: Sequence[object]) -> Trace:
@@ -80,7 +82,7 @@ def _attempt(b: Builder, function: Callable[..., Any], values: Sequence[object])
     forms: dict[Form, int] = {}
 
     def finish(value: Value) -> None:
-        for condition, case in cases(value):
+        for condition, case in cases(b, value):
             with contextlib.nullcontext() if condition == TRUE else b.when(condition):
                 words: list[Expr] = []
                 form = export(b, case, words, inputs.arrays)
@@ -95,6 +97,8 @@ def _attempt(b: Builder, function: Callable[..., Any], values: Sequence[object])
     program = _program(b, inputs, function.__name__)
     soundness.require_unchanged_copies(program.body, b.copies.stored)
     soundness.require_unshared_copies(program.body, b.copies)
+    if b.memory:
+        soundness.require_sound_boxes(program, b.memory.elements.name, b.copies)
     outputs = [k for k, request in enumerate(b.requests) if request.is_irrevocable]
     soundness.require_no_rerun_after(program.body, outputs)
     program, written, disjoint = _with_aliasing(b, inputs, program)

@@ -23,6 +23,7 @@ from tuner.transforms.expr import (
     Load,
     Number,
 )
+from tuner.transforms.ir import Stmt
 
 Value: TypeAlias = Any
 Index: TypeAlias = tuple[Expr, ...]
@@ -154,12 +155,32 @@ class Stream:
     """An iterator. `item` emits the code that fetches one item; if `static`, only at constants.
 
     A negative length counts as 0. `lists` are those that it reads, which may not grow meanwhile.
+    If it has `more`, that says whether there is an item at a position, whatever the length.
     """
 
     length: Expr
     item: Callable[[Expr], Value]
     static: bool = False
-    lists: tuple[List | GrownList, ...] = ()
+    lists: tuple[List | GrownList | Watch, ...] = ()
+    more: Callable[[Expr], Expr] | None = None
+    eager: bool = False
+    """Whether its items were computed beforehand, where Python's come one by one."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Listing:
+    """A sequence of run-time length that never changes, whose items are made of `sources`."""
+
+    items: Stream
+    sources: tuple[Value, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Watch:
+    """How often a boxed container had changed its length when an iteration began."""
+
+    handle: Expr
+    changes: Expr
 
 
 @dataclass(eq=False, slots=True)
@@ -179,6 +200,7 @@ class List:
 class Dict:
     items: dict[Any, Value]
     born: int = -1
+    site: object = None
 
 
 DEQUE = "deque"
@@ -187,13 +209,123 @@ DEQUE = "deque"
 
 @dataclass(frozen=True, slots=True)
 class ItemKind:
-    """What each item of a growing list is. "numbers" is itself a list, of scalars."""
+    """What each item of a container is. "numbers" is itself a list, of scalars."""
 
-    sort: Literal["scalar", "array", "numbers", "tuple", "list"]
+    sort: Literal["scalar", "array", "numbers", "tuple", "list", "text", "optional", "boxed"]
     dtype: DType = ""
     python: bool = False
     rank: int = 0
     parts: tuple[ItemKind, ...] = ()
+    family: Family | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Family:
+    """Boxed containers that are laid out alike. See `families.py`.
+
+    `sort` is the name of the Python class, or "record" for a list or dict of mixed types.
+    `detail` is a defaultdict's factory, or the keys of a record that is a dict.
+    """
+
+    sort: str
+    detail: Value = None
+    key: ItemKind | None = None
+    item: ItemKind | None = None
+    same: Family | None = None
+    """The family that it has become part of."""
+    seen_empty: bool = False
+    frozen: bool = False
+    """Whether it may be a copy of the caller's."""
+    scrambled: bool = False
+    """Whether a set may have been built otherwise than CPython builds it."""
+
+    @property
+    def root(self) -> Family:
+        return self.same.root if self.same else self
+
+
+@dataclass(frozen=True, slots=True)
+class Boxed:
+    """A container on the heap."""
+
+    handle: Expr
+    origin: Family
+
+    @property
+    def family(self) -> Family:
+        return self.origin.root
+
+
+class BoxedList(Boxed):
+    """Also a deque, or a tuple of the caller's whose length varies."""
+
+
+class BoxedDict(Boxed):
+    """Also a defaultdict or a Counter."""
+
+
+class BoxedSet(Boxed):
+    """A set."""
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """The "keys", "values" or "items" of a boxed dict."""
+
+    owner: Boxed
+    part: str
+
+
+@dataclass(frozen=True, slots=True)
+class Flat:
+    """`array.flat`."""
+
+    array: Array
+
+
+@dataclass(frozen=True, slots=True)
+class Bytes:
+    """An encoded string, for `np.frombuffer`."""
+
+    array: Array
+
+
+@dataclass(frozen=True, slots=True)
+class Spectral:
+    """Complex numbers, of which NumPy has only the real parts where `real` holds."""
+
+    value: Array | Scalar
+    real: Expr
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Generator:
+    """An `np.random.Generator`, by its position among the call's inputs and those that it made.
+
+    Drawing from a `private` one has no effect beyond the call. `made` takes statements for just
+    after it is made, unless it is an input.
+    """
+
+    handle: Expr
+    private: bool = False
+    made: list[Stmt] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """The heap as integers, as floats, as the elements of arrays and as the letters of strings."""
+
+    words: Buffer
+    reals: Buffer
+    elements: Buffer
+    letters: Buffer
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """A string that is known only at run time. Its code points are adjacent, and never change."""
+
+    codes: Array
 
 
 @dataclass(slots=True)
@@ -237,6 +369,7 @@ class NumberList:
 
     array: Array
     python: bool = True
+    site: object = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -317,6 +450,18 @@ def parts(value: Value) -> Iterator[Expr]:
             yield Load(value.length)
         case NumberList():
             yield from parts(value.array)
+        case Boxed() | Generator():
+            yield value.handle
+        case Listing():
+            yield from (value.items.length, *parts(value.sources))
+        case Flat() | Bytes():
+            yield from parts(value.array)
+        case Spectral():
+            yield from (value.real, *parts(value.value))
+        case View():
+            yield value.owner.handle
+        case Text():
+            yield from parts(value.codes)
         case Range():
             yield from (value.start, value.length, value.step)
         case Maybe():
@@ -350,6 +495,12 @@ def describe(value: Value) -> str:
             return f"{describe(value.value)} or None"
         case List() | GrownList():
             return "a list"
+        case Boxed():
+            return f"a {value.family.sort}"
+        case Listing():
+            return "a sequence whose length is computed at run time"
+        case Text():
+            return "a string computed at run time"
         case NumberList():
             return "a long list that came from elsewhere"
         case Stream():

@@ -45,6 +45,8 @@ def _flatten(name: str, value: object) -> Iterator[Output]:
         yield Output(name, f"a dict with keys {list(value)}")
         for key, item in value.items():
             yield from _flatten(f"{name}[{key!r}]", item)
+    elif isinstance(value, set):
+        yield Output(name, f"a set of {sorted(value)}")
     elif isinstance(value, tuple | list):
         yield Output(name, f"a {'list' if isinstance(value, list) else 'tuple'} of {len(value)}")
         if len(value) > 64 and all(isinstance(item, int | float | np.number) for item in value):

@@ -125,6 +125,10 @@ class Piece:
         """Refuses code whose effect on the variables could differ from that of the statements."""
         if self.careful and not all(request.pure for request in interface.requests):
             raise Unsupported(NOWHERE, "it could not be taken back if it failed", "")
+        if not self.whole and any(read.how == "packed" for read in interface.reads):
+            raise Unsupported(NOWHERE, "a container would be copied each time it is reached", "")
+        if not self.whole and any(map(_holds_set, interface.results)):
+            raise Unsupported(NOWHERE, "a set would come back in another order", "")
         given = any(r.expect[0] == "dict" or r.expect[1] == "list" for r in interface.reads)
         fresh = self.run.fresh_containers()
         for form in interface.results:
@@ -142,6 +146,10 @@ def _is_private(array: Any) -> bool:
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array.base is None and threading.active_count() == 1
+
+
+def _holds_set(form: object) -> bool:
+    return isinstance(form, tuple) and (form[:2] == ("boxed", "set") or any(map(_holds_set, form)))
 
 
 def _containers(form: Form) -> int:

@@ -1,5 +1,5 @@
 /* Runs a kernel for Python: unpacks the inputs, releases the GIL, and lends it memory and BLAS.
-   abi.h precedes this text. Python's headers are not needed: what is used of its stable ABI is
+   abi.h, heap.c and draws.c precede this text. Python's headers are not needed: what is used of its stable ABI is
    declared here, and so is the start of an ndarray, which NumPy keeps fixed. */
 typedef __SIZE_TYPE__ size_t;
 typedef __PTRDIFF_TYPE__ ssize_t;
@@ -15,6 +15,8 @@ unsigned long long PyLong_AsUnsignedLongLongMask(PyObject *);
 double PyFloat_AsDouble(PyObject *);
 void Py_IncRef(PyObject *), Py_DecRef(PyObject *), PyErr_Clear(void), PyEval_RestoreThread(void *);
 void *PyEval_SaveThread(void), *PyLong_AsVoidPtr(PyObject *);
+PyObject *PyCapsule_New(void *, const char *, void (*)(PyObject *));
+void *PyCapsule_GetPointer(PyObject *, const char *);
 typedef struct { const char *name; void *function; int flags; const char *doc; } method;
 enum { ONE_ARGUMENT = 0x8, VECTOR_OF_ARGUMENTS = 0x80 };
 PyObject *PyCMethod_New(method *, PyObject *, PyObject *, PyObject *), *PyLong_FromVoidPtr(void *);
@@ -104,7 +106,7 @@ void tuner_junk_scratch(void) {
 
 /* Calls back into Python */
 
-typedef struct { tn_context cx; void *thread_state; PyObject *host; const int64_t *request_words; } call;
+typedef struct { tn_context cx; void *thread_state; PyObject *host; const int64_t *request_words; heap *heap; } call;
 
 static void *result(tn_context *cx, tn_slot *slot, int dtype, int rank, const int64_t *shape) {
     call *self = (call *)cx;
@@ -131,6 +133,10 @@ static void *result(tn_context *cx, tn_slot *slot, int dtype, int rank, const in
 
 static int host(tn_context *cx, const tn_word *words) {
     call *self = (call *)cx;
+    if (!self->request_words[words[0].i]) {
+        if (words[1].i < 0) return draw(words + 2);
+        return (!self->heap && !(self->heap = calloc(1, sizeof(heap)))) || operate(self->heap, words + 1);
+    }
     PyEval_RestoreThread(self->thread_state);
     PyObject *packed = PyBytes_FromStringAndSize((const char *)words, 8 * self->request_words[words[0].i]);
     PyObject *answer = packed ? PyObject_CallFunctionObjArgs(self->host, packed, NULL) : 0;
@@ -275,6 +281,7 @@ static int unpack(const plan *p, PyObject *inputs, tn_word *word) {
         if (!value) return 0;
         switch (p->input[k].kind) {
         case 'a': if (!(word = unpack_array(as_array(value), p->input + k, word, spans + k))) return 0; break;
+        case 'g': break;
         case 'f': (word++)->f = PyFloat_AsDouble(value); break;
         case 'b': (word++)->i = PyObject_IsTrue(value); break;
         case 'u': (word++)->i = PyLong_AsUnsignedLongLongMask(value); break;
@@ -289,14 +296,17 @@ static int unpack(const plan *p, PyObject *inputs, tn_word *word) {
     return 1;
 }
 
+static void release_heap(PyObject *capsule) { close_heap(PyCapsule_GetPointer(capsule, 0)); }
+
 /* Takes the plan's address, the inputs, and what answers host requests. Gives the status, the
-   result's words as bytes, and then the arrays that own the results' memory. */
+   result's words as bytes, and then the arrays and the heap that own the results' memory. */
 static PyObject *run(PyObject *unbound, PyObject *const *args, ssize_t count) {
     const plan *p = PyLong_AsVoidPtr(args[0]);
     PyObject *inputs = args[1], *on_request = args[2];
     tn_word in[p->in_words + 1], out[p->out_words + 1];
     tn_slot results[p->results + 1];
     void *pointers[p->pointers + 1];
+    tn_slot *objects = results + p->results;
     memset(results, 0, sizeof results), memset(pointers, 0, sizeof pointers), memset(out, 0, sizeof out);
     int status = TN_REJECTED;
     if (unpack(p, inputs, in)) {
@@ -314,11 +324,13 @@ static PyObject *run(PyObject *unbound, PyObject *const *args, ssize_t count) {
         PyEval_RestoreThread(self.thread_state);
         if (limits_blas && !--blas_users) blas.set_threads(blas_threads);
         give_back(space, p->scratch * threads);
+        if (self.heap && !(status >= 0 && (objects->owner = PyCapsule_New(self.heap, 0, release_heap))))
+            close_heap(self.heap);
     } else PyErr_Clear();
     int64_t owners = 0;
-    for (int64_t k = 0; k < p->results; k++) owners += !!results[k].owner;
+    for (int64_t k = 0; k <= p->results; k++) owners += !!results[k].owner;
     PyObject *answer = PyErr_Occurred() ? 0 : PyTuple_New(2 + owners);
-    for (int64_t k = 0, at = 2; k < p->results; k++)
+    for (int64_t k = 0, at = 2; k <= p->results; k++)
         if (answer && results[k].owner) PyTuple_SetItem(answer, at++, results[k].owner);
         else Py_DecRef(results[k].owner);
     if (!answer) return 0;

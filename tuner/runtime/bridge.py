@@ -27,6 +27,7 @@ class Bridge(NamedTuple):
     address: Callable[[np.ndarray[Any, Any]], int]
     accepts: Callable[[int, tuple[Any, ...]], int]
     junk_scratch: Callable[[], None]
+    library: ctypes.PyDLL
 
 
 def bridge() -> Bridge:
@@ -36,7 +37,10 @@ def bridge() -> Bridge:
 
 @functools.cache
 def _load() -> Bridge:
-    source = "".join(Path(__file__).with_name(name).read_text() for name in ("abi.h", "bridge.c"))
+    source = "".join(
+        Path(__file__).with_name(name).read_text()
+        for name in ("abi.h", "heap.c", "draws.c", "bridge.c")
+    )
     path = toolchain.build(source)
     with _brief_spinning():
         library = ctypes.PyDLL(str(path))
@@ -48,7 +52,9 @@ def _load() -> Bridge:
     library.tuner_start(object.__basicsize__, np.empty, dtypes, host.machine().threads)
     _lend_blas(library)
     built_in = library.tuner_built_in
-    return Bridge(built_in(0), built_in(1), library.tuner_accepts, library.tuner_junk_scratch)
+    return Bridge(
+        built_in(0), built_in(1), library.tuner_accepts, library.tuner_junk_scratch, library
+    )
 
 
 @contextlib.contextmanager

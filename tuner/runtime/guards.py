@@ -12,7 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tuner.runtime.identity import identify
-from tuner.runtime.interface import Read
+from tuner.runtime.interface import INPUTS, Read
+from tuner.runtime.packing import codes_of, pack
 
 Fetcher: TypeAlias = Callable[[Any, Sequence[Any]], tuple[Any, ...] | None]
 """From the function and its bound arguments to the inputs, or None."""
@@ -26,6 +27,8 @@ _FETCH = {
     "item": "{parent}[{key}]",
     "class": "type({parent})",
     "numbers": "as_numbers({parent})",
+    "codes": "codes_of({parent})",
+    "packed": "pack({parent})",
 }
 
 
@@ -50,9 +53,10 @@ def fetcher(reads: Sequence[Read], sizes: tuple[int, int]) -> Fetcher:
 
     scope: dict[str, Any] = {"known": known, "recognise": recognise, "missing": object()}
     scope |= {"ndarray": np.ndarray, "built_in": vars(builtins), "as_numbers": as_numbers}
+    scope |= {"codes_of": codes_of, "pack": pack}
     lines = [line for k, read in enumerate(reads) for line in _lines(k, read, scope)]
     arrays = [f"v{k}.nbytes" for k, read in enumerate(reads) if read.expect[0] == "array"]
-    inputs = [f"v{k}, " for k, read in enumerate(reads) if read.expect[0] in ("array", "scalar")]
+    inputs = [f"v{k}, " for k, read in enumerate(reads) if read.expect[0] in INPUTS]
     total = f"sum([{', '.join(arrays)}])" if len(arrays) > 16 else " + ".join(arrays) or "0"
     lines.append(f"return ({''.join(inputs)}) if {sizes[0]:d} <= {total} < {sizes[1]:d} else None")
     body = "".join(f"        {line}\n" for line in lines)
@@ -73,6 +77,9 @@ def _lines(k: int, read: Read, scope: dict[str, Any]) -> Iterator[str]:
         differs += f" or ({value}.dtype is not {wanted} and {value}.dtype != {wanted})"
     elif kind == "scalar":
         scope[wanted] = type(np.dtype(first).type(0).item()) if rest[0] else np.dtype(first).type
+        differs = f"type({value}) is not {wanted}"
+    elif kind == "generator":
+        scope[wanted] = np.random.Generator
         differs = f"type({value}) is not {wanted}"
     elif kind == "constant":
         scope[wanted] = first

@@ -12,8 +12,25 @@ from typing import Any
 
 import numpy as np
 
-LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "collections", "heapq", "itertools"})
+LIBRARIES = frozenset(
+    {
+        "numpy",
+        "math",
+        "cmath",
+        "builtins",
+        "bisect",
+        "collections",
+        "heapq",
+        "itertools",
+        "functools",
+        "operator",
+    }
+)
 """Packages whose functions the compiler knows by name, and whose attributes never change."""
+
+
+_ACCELERATED = ("heapq", "bisect", "functools", "operator")
+"""Their functions name a module in C as their own."""
 
 
 class StandIn:
@@ -67,7 +84,7 @@ def library_name(value: object) -> str | None:
     name = getattr(value, "__name__", None) if callable(value) else None
     if not isinstance(name, str):
         return None
-    for home in (getattr(value, "__module__", None), "numpy", "numpy.random", "heapq"):
+    for home in (getattr(value, "__module__", None), "numpy", "numpy.random", *_ACCELERATED):
         known = isinstance(home, str) and home.split(".")[0] in LIBRARIES
         if known and vars(sys.modules.get(str(home), builtins)).get(name) is value:
             return f"{home}:{name}"

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias
 
 How: TypeAlias = Literal[
-    "self", "argument", "global", "cell", "attribute", "item", "class", "numbers"
+    "self", "argument", "global", "cell", "attribute", "item", "class", "numbers", "codes", "packed"
 ]
 
 DTYPES = (
@@ -15,6 +15,10 @@ DTYPES = (
     *("float32", "float64", "complex64", "complex128"),
 )
 """Compiled code names a dtype by its position here."""
+
+INPUTS = ("array", "scalar", "generator")
+NEW_GENERATOR = "numpy.random:default_rng"
+"""The request whose answer is kept for the call, and given to compiled code as a position."""
 
 Form: TypeAlias = tuple[Any, ...]
 """How to rebuild a value from the words that compiled code hands over.
@@ -26,6 +30,9 @@ Form: TypeAlias = tuple[Any, ...]
 ("array", dtype, rank)          a pointer, the extents, and the strides in elements
 ("grown", item)                 a list, from the words of one array for each leaf of `item`:
                                 ("tuple" | "list", *items) or (sort, dtype, python, rank)
+("generator",)                  its position among the inputs, and then those that the call made
+("text",)                       a pointer to code points, and their number
+("boxed", layout)               a handle: see `heap.py`
 ("slice" | "tuple" | "list", *forms), ("dict", keys, *forms)
 """
 
@@ -37,6 +44,7 @@ class Read:
     `parent` is the position of an earlier read. `expect` says what the value must be:
 
     ("array", dtype, rank), ("scalar", dtype, python)    an input of the compiled code
+    ("generator", "")                    an input that only requests use
     ("constant", value)                  that bool, int, str or None
     ("sequence", type, length), ("dict", keys)
     ("identity", text)                   see `identity.identify`
@@ -59,12 +67,16 @@ class Request:
 
     @property
     def is_draw(self) -> bool:
-        """Whether its only effect is on NumPy's global generator, whose state can be put back."""
-        return self.function.startswith("numpy.random")
+        """Whether its only effect is on a random generator, whose state can be put back."""
+        return not self.pure and self.function.startswith("numpy.random")
 
     @property
     def is_irrevocable(self) -> bool:
         return not self.pure and not self.is_draw
+
+
+NATIVE = Request("", ("tuple",))
+"""Stands for the operations of `heap.c` and `draws.c`, which the bridge answers without Python."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +92,7 @@ class Interface:
 
     @property
     def inputs(self) -> tuple[Read, ...]:
-        return tuple(read for read in self.reads if read.expect[0] in ("array", "scalar"))
+        return tuple(read for read in self.reads if read.expect[0] in INPUTS)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import json
 import sys
 from collections.abc import Sequence
@@ -13,10 +14,10 @@ import numpy as np
 
 from tuner.runtime.bridge import bridge
 from tuner.runtime.identity import resolve
-from tuner.runtime.interface import Interface, Read, Request
+from tuner.runtime.interface import NATIVE, NEW_GENERATOR, Interface, Read, Request
 from tuner.runtime.results import Decoder
 
-_REJECTED, _NO_MEMORY, _FIRST_CHECK = -1, -2, -4
+_REJECTED, _FIRST_CHECK = -1, -4
 _COUNTS = (
     "inputs",
     "in_words",
@@ -61,8 +62,20 @@ def _integers(values: Sequence[int]) -> Any:
 
 
 def _input_entry(read: Read, written: bool) -> tuple[int, int, int]:
+    if read.expect[0] == "generator":
+        return ord("g"), 0, written
     dtype = np.dtype(read.expect[1])
     return ord("a" if read.expect[0] == "array" else dtype.kind), dtype.itemsize, written
+
+
+def _input_words(read: Read) -> int:
+    return 1 + 2 * read.expect[2] if read.expect[0] == "array" else int(read.expect[0] == "scalar")
+
+
+def _states(inputs: Sequence[Any]) -> list[tuple[Any, Any]]:
+    """Each generator that the call may draw from, with its state."""
+    given = (x.bit_generator for x in inputs if type(x) is np.random.Generator)
+    return [(None, np.random.get_state(legacy=False)), *((bits, bits.state) for bits in given)]
 
 
 class _Routine:
@@ -71,14 +84,21 @@ class _Routine:
     def __init__(self, request: Request) -> None:
         self._function = resolve(request.function)
         self.decoder = Decoder(request.form, borrowed=True)
-        self._latest: tuple[bytes, Any] = b"", None
+        self._keeps = request.function == NEW_GENERATOR
+        self._repeats = not self.decoder.depends_on_memory
 
-    def answer(self, words: bytes) -> None:
-        latest = self._latest
-        if words != latest[0]:
-            latest = self._latest = words, self.decoder.make(self.decoder.unpack(words, 8), (), ())
+    def answer(self, words: bytes, objects: list[Any], memo: dict[object, Any]) -> None:
+        latest = memo.get(self)
+        if not latest or words != latest[0] or not self._repeats:
+            latest = memo[self] = (
+                words,
+                self.decoder.make(self.decoder.unpack(words, 8), objects, ()),
+            )
         args, kwargs, outputs = latest[1]
         answer = self._function(*args, **kwargs)
+        if self._keeps:
+            objects.append(answer)
+            answer = len(objects) - 1
         if len(outputs) == 1:
             self._deliver(outputs[0], answer)
         elif outputs:
@@ -108,43 +128,49 @@ class Kernel:
         self._saved = interface.written if restores else ()
         self._saves_draws = restores and any(request.is_draw for request in interface.requests)
         self._results = [Decoder(form) for form in interface.results]
-        self._requests = list(map(_Routine, interface.requests))
+        self._requests = {k: _Routine(r) for k, r in enumerate(interface.requests) if r != NATIVE}
+        sizes = [0] * len(interface.requests)
+        for k, routine in self._requests.items():
+            sizes[k] = 1 + routine.decoder.words
         self._timings = (ctypes.c_double * about["regions"])()
         inputs = interface.inputs
         entries = (_input_entry(read, k in interface.written) for k, read in enumerate(inputs))
         self._plan = _Plan(
             kernel=ctypes.cast(self._library.tuner_kernel, ctypes.c_void_p),
             inputs=len(inputs),
-            in_words=sum(1 + 2 * r.expect[2] if r.expect[0] == "array" else 1 for r in inputs),
+            in_words=sum(map(_input_words, inputs)),
             out_words=max((decoder.words for decoder in self._results), default=0),
             pairs=len(interface.disjoint),
             input=_integers([field for entry in entries for field in entry]),
             pair=_integers([position for pair in interface.disjoint for position in pair]),
-            request_words=_integers([1 + routine.decoder.words for routine in self._requests]),
+            request_words=_integers(sizes),
             timings=self._timings,
             **{name: about[name] for name in ("scratch", "results", "pointers", "regions", "blas")},
         )
         self._address = ctypes.addressof(self._plan)
-        self._on_request = self._answer if self._requests else None
 
     def __call__(self, inputs: Sequence[Any]) -> Any:
         """The inputs must have the types that the interface expects."""
         saved = [inputs[position].copy("K") for position in self._saved] if self._saved else ()
-        generator = np.random.get_state(legacy=False) if self._saves_draws else None
-        status, words, *owners = self._call(self._address, tuple(inputs), self._on_request)
+        states = _states(inputs) if self._saves_draws else ()
+        given, on_request = tuple(inputs), None
+        if self._requests:
+            inputs = list(inputs)
+            on_request = functools.partial(self._answer, inputs, {})
+        status, words, *owners = self._call(self._address, given, on_request)
         if status >= 0:
             decoder = self._results[status]
             return decoder.make(decoder.unpack(words), inputs, owners)
         if status == _REJECTED:
             raise Rejected
-        if status == _NO_MEMORY:
+        if status > _FIRST_CHECK:
             raise MemoryError("compiled code could not allocate a temporary array")
         exception, message, remedy = self._failures[_FIRST_CHECK - status]
         if remedy == "restore":
             for position, before in zip(self._saved, saved, strict=True):
                 inputs[position][...] = before
-            if generator:
-                np.random.set_state(generator)
+            for bits, state in states:
+                np.random.set_state(state) if bits is None else setattr(bits, "state", state)
         raise Failed(exception, message, untouched=remedy != "raise")
 
     def accepts(self, inputs: Sequence[Any]) -> bool:
@@ -155,8 +181,8 @@ class Kernel:
         """Seconds in each region during the last call, if the code has timers."""
         return list(self._timings)
 
-    def _answer(self, words: bytes) -> None:
-        self._requests[int.from_bytes(words[:8], sys.byteorder)].answer(words)
+    def _answer(self, objects: list[Any], memo: dict[object, Any], words: bytes) -> None:
+        self._requests[int.from_bytes(words[:8], sys.byteorder)].answer(words, objects, memo)
 
 
 def junk_scratch() -> None:

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import ctypes
+import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from tuner.runtime import heap
 from tuner.runtime.bridge import bridge
 from tuner.runtime.identity import resolve
 from tuner.runtime.interface import Form
 
 Words: TypeAlias = Sequence[Any]
 Maker: TypeAlias = Callable[[Words, Sequence[Any], Sequence[Any]], Any]
-
-
-_LOWEST = 4096
-_ALL_MEMORY: Any = memoryview((ctypes.c_char * (1 << 62)).from_address(_LOWEST))
-"""A buffer that any address is in: the quickest way to an array over borrowed memory."""
 
 
 class Decoder:
@@ -32,7 +28,12 @@ class Decoder:
     def __init__(self, form: Form, borrowed: bool = False) -> None:
         self._codes, self._borrowed = "", borrowed
         self._scope: dict[str, Any] = {}
-        self.make: Maker = eval(f"lambda w, inputs, owners: {self._text(form)}", self._scope)
+        self.depends_on_memory = False
+        """Whether equal words may stand for another value, because it is a copy."""
+        text = self._text(form)
+        if "reader." in text:
+            text = f"(lambda reader: {text})({self._named(_reader)}(owners))"
+        self.make: Maker = eval(f"lambda w, inputs, owners: {text}", self._scope)
         self.words = len(self._codes)
         self.unpack = struct.Struct(f"={self._codes}").unpack_from
 
@@ -47,6 +48,7 @@ class Decoder:
 
     def _text(self, form: Form) -> str:
         kind, *details = form
+        self.depends_on_memory |= kind in ("grown", "text", "boxed")
         if kind in ("constant", "named"):
             return self._named(details[0] if kind == "constant" else resolve(details[0]))
         if kind == "input":
@@ -55,6 +57,12 @@ class Decoder:
             return self._scalar(np.dtype(details[0]), details[1])
         if kind == "array":
             return self._array(np.dtype(details[0]), details[1])
+        if kind == "generator":
+            return f"inputs[{self._take('q')[0]}]"
+        if kind == "text":
+            return f"{self._named(heap.text_at)}({', '.join(self._take('Qq'))})"
+        if kind == "boxed":
+            return f"reader.object({self._named(details[0])}, {self._take('q')[0]})"
         if kind == "grown":
             return self._items(*details[0])
         keys = [f"{self._named(key)}: " for key in details.pop(0)] if kind == "dict" else None
@@ -89,8 +97,18 @@ class Decoder:
         return f"{self._named(_result)}({described}, (*owners, *inputs), {address})"
 
 
+def _reader(owners: Sequence[Any]) -> heap.Reader:
+    return heap.Reader(functools.partial(_packed, owners[-1] if owners else None))
+
+
+def _packed(owner: object, pointer: int, shape: Words, dtype: np.dtype[Any]) -> Any:
+    return _lent(pointer, shape, None, dtype, owner)
+
+
 def _borrowed(pointer: int, shape: Words, strides: Words, dtype: np.dtype[Any]) -> Any:
-    return np.ndarray(shape, dtype, _ALL_MEMORY, pointer - _LOWEST if all(shape) else 0, strides)
+    return np.ndarray(
+        shape, dtype, heap.ALL_MEMORY, pointer - heap.LOWEST if all(shape) else 0, strides
+    )
 
 
 def _result(
@@ -109,16 +127,20 @@ def _result(
     if not all(shape):
         return np.empty(shape, dtype)
     bounds = np.lib.array_utils.byte_bounds(_borrowed(pointer, shape, strides, dtype))
-    return _view(pointer, shape, strides, dtype, _owner(*bounds, candidates))
+    owner = _owner(*bounds, candidates)
+    return (_view if type(owner) is np.ndarray else _lent)(pointer, shape, strides, dtype, owner)
 
 
-def _owner(first: int, stop: int, candidates: Sequence[Any]) -> np.ndarray[Any, Any]:
-    """An array that holds all of these bytes. Of arguments that overlap, one may hold only some."""
+def _owner(first: int, stop: int, candidates: Sequence[Any]) -> Any:
+    """An array that holds all of these bytes, or else the heap. An argument may hold only some."""
     for array in candidates:
         if type(array) is np.ndarray and array.size:
             low, high = np.lib.array_utils.byte_bounds(array)
             if low <= first and stop <= high:
                 return array
+    for owner in candidates:
+        if type(owner).__name__ == "PyCapsule":
+            return owner
     raise AssertionError("a result lies in memory that nothing owns")
 
 
@@ -138,7 +160,13 @@ def _view(
 ) -> np.ndarray[Any, Any]:
     if owner.flags.c_contiguous or owner.flags.f_contiguous:
         return np.ndarray(shape, dtype, owner, pointer - bridge().address(owner), strides)
-    data = pointer, not owner.flags.writeable
+    return _lent(pointer, shape, strides, dtype, owner)
+
+
+def _lent(
+    pointer: int, shape: Words, strides: Words | None, dtype: np.dtype[Any], owner: object
+) -> np.ndarray[Any, Any]:
+    data = pointer, isinstance(owner, np.ndarray) and not owner.flags.writeable
     interface = {
         "version": 3,
         "data": data,

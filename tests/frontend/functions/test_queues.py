@@ -97,9 +97,10 @@ def test_a_returned_list_keeps_the_identity_of_its_arrays():
         frames = [u * k for k in range(steps)]
         return frames, frames[0]
 
-    for function in (from_the_argument, also_beside_it, many_times, through_an_item):
+    for function in (from_the_argument, also_beside_it, many_times):
         with pytest.raises(tuner.Unsupported, match="reached otherwise"):
             tuner.compile(function, normal(5), 50, strict=True)
+    agree(through_an_item, lambda: (normal(5), 50))
     u = normal(5)
     assert tuner.jit(from_the_argument)(u, 50)[0] is u
 

@@ -99,5 +99,5 @@ def test_shapes_that_do_not_fit_raise(function):
 
 
 def test_other_modes_of_pad_are_refused():
-    refused(lambda a: np.pad(a, 1, "median"), sample("float64", 3))
-    refused(lambda a: np.pad(a, 1, "reflect", reflect_type="odd"), sample("float64", 3))
+    refused(lambda a: np.pad(a, 1, "empty"), sample("float64", 3))
+    refused(lambda a: np.pad(a, 1, "mean", stat_length=2), sample("float64", 3))

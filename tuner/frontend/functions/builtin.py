@@ -1,35 +1,48 @@
-"""Python's built-in functions, `itertools.product`, and the methods of dicts."""
+"""Python's built-in functions."""
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
+from dataclasses import replace
 
 import numpy as np
 
 from tuner.frontend import arrays, containers, indexing, operators, scalars, ufuncs
 from tuner.frontend.builder import Builder
 from tuner.frontend.functions import arguments
-from tuner.frontend.functions.subset import intrinsic
-from tuner.frontend.functions.table import members, row
+from tuner.frontend.functions.mappings import sort_of
+from tuner.frontend.functions.sets import in_any_order
+from tuner.frontend.functions.subset import intrinsic, refuse, rely_on
+from tuner.frontend.functions.table import row
 from tuner.frontend.values import (
     Array,
+    Boxed,
+    BoxedDict,
+    BoxedList,
+    BoxedSet,
     Dict,
     GrownList,
     List,
+    Listing,
     Raises,
     Range,
     Refusal,
     Scalar,
     Slice,
     Stream,
+    Text,
     Value,
+    View,
     describe,
     integer,
     number,
 )
 from tuner.transforms import build
 from tuner.transforms.expr import BOOL, ONE, ZERO, Const, Expr, Load, Op, is_complex
+
+_ZERO = integer(0)
 
 
 @row(range)
@@ -59,7 +72,7 @@ def _enumerate(b: Builder, iterable: Value, start: Value = None) -> Stream:
     def item(k: Expr) -> Value:
         return integer(build.add(k, first)), inner.item(k)
 
-    return Stream(inner.length, item, inner.static, inner.lists)
+    return replace(inner, item=item)
 
 
 @row(zip)
@@ -72,11 +85,19 @@ def _zip(b: Builder, first: Value, *others: Value, strict: Value = None) -> Stre
                 b.abandon_unless(build.equal(length, other.length), "zip() of unequal lengths")
             length = b.minimum(length, other.length)
     static, read = any(s.static for s in inner), tuple(x for s in inner for x in s.lists)
-    return Stream(length, lambda k: tuple(source.item(k) for source in inner), static, read)
+    return Stream(
+        length,
+        lambda k: tuple(source.item(k) for source in inner),
+        static,
+        read,
+        eager=any(s.eager for s in inner),
+    )
 
 
 @row(reversed)
 def _reversed(b: Builder, sequence: Value, /) -> Stream:
+    if isinstance(sequence, BoxedSet):
+        raise Raises(TypeError, "a set is not reversible")
     last = build.sub(containers.length(b, sequence), 1)
     inner = containers.stream(b, sequence)
     return Stream(inner.length, lambda k: inner.item(build.sub(last, k)), inner.static, inner.lists)
@@ -104,7 +125,11 @@ def _product(b: Builder, *iterables: Value, repeat: Value = None) -> Stream:
 
 @row(tuple)
 def _tuple(b: Builder, iterable: Value = (), /) -> Value:
-    return tuple(containers.items(b, iterable))
+    source = containers.stream(b, iterable)
+    if b.assumed.example(source.length) is None:
+        kept = containers.collected(b, source, "tuple")
+        return Listing(containers.stream(b, kept), (kept,))
+    return tuple(containers.items(b, source))
 
 
 @row(list)
@@ -112,15 +137,12 @@ def _list(b: Builder, iterable: Value = (), /) -> Value:
     return containers.collected(b, iterable, "list")
 
 
-@row(dict)
-def _dict(b: Builder, **entries: Value) -> Dict:
-    return Dict(entries, b.tick())
-
-
 @row(isinstance)
 def _isinstance(b: Builder, value: Value, kinds: Value, /) -> Scalar:
     stand_ins: dict[type, object] = {Array: np.empty(0), List: [], GrownList: [], Dict: {}}
-    stand_ins |= {Slice: slice(0), Range: range(0)}
+    stand_ins |= {Slice: slice(0), Range: range(0), Text: "", BoxedSet: set(), BoxedDict: {}}
+    if isinstance(value, BoxedList):
+        stand_ins[BoxedList] = () if value.family.sort == "tuple" else []
     if isinstance(value, Scalar):
         sample = np.dtype(value.dtype).type(0)
         stand_ins[Scalar] = sample.item() if value.python else sample
@@ -129,6 +151,8 @@ def _isinstance(b: Builder, value: Value, kinds: Value, /) -> Scalar:
     if (
         not known
         or containers.is_deque(value)
+        or collections.Counter in classes
+        or collections.defaultdict in classes
         or not all(isinstance(kind, type) for kind in classes)
     ):
         raise Refusal(f"isinstance() of {describe(value)} with this class is not supported")
@@ -139,17 +163,17 @@ def _isinstance(b: Builder, value: Value, kinds: Value, /) -> Scalar:
 
 
 @row(bool)
-def _bool(b: Builder, value: Value, /) -> Scalar:
+def _bool(b: Builder, value: Value = _ZERO, /) -> Scalar:
     return operators.boolean(operators.truth(b, value))
 
 
 @row(int)
-def _int(b: Builder, value: Value, /) -> Scalar:
+def _int(b: Builder, value: Value = _ZERO, /) -> Scalar:
     return integer(b.let(scalars.to_integer(b, scalars.as_scalar(b, value).expr)))
 
 
 @row(float)
-def as_float(b: Builder, value: Value, /) -> Scalar:
+def as_float(b: Builder, value: Value = _ZERO, /) -> Scalar:
     if isinstance(value, str):
         try:
             return number(float(value))
@@ -162,7 +186,7 @@ def as_float(b: Builder, value: Value, /) -> Scalar:
 
 
 @row(complex)
-def _complex(b: Builder, real: Value, imag: Value = None) -> Scalar:
+def _complex(b: Builder, real: Value = _ZERO, imag: Value = None) -> Scalar:
     if imag is None:
         return Scalar(b.let(build.cast(scalars.as_scalar(b, real).expr, "complex128")), True)
     halves = as_float(b, real).expr, as_float(b, imag).expr
@@ -174,9 +198,18 @@ def _abs(b: Builder, value: Value, /) -> Value:
     return ufuncs.operator(b, "absolute", value)
 
 
-@row(pow)
-def _pow(b: Builder, base: Value, exp: Value) -> Value:
-    return operators.binary(b, "power", base, exp)
+@row(pow, in_subset=True)
+def _pow(base: Value, exp: Value, mod: Value = None) -> Value:
+    if mod is None:
+        return base**exp
+    if not all(isinstance(x, int) for x in (base, exp, mod)):
+        refuse("`pow` with a modulus of anything but Python integers")
+    rely_on(exp >= 0 and 0 < mod < 1 << 31, "a modular power is out of the compiled range")
+    result, base = 1 % mod, base % mod
+    while exp:
+        result = result * base % mod if exp & 1 else result
+        base, exp = base * base % mod, exp >> 1
+    return result
 
 
 @row(divmod)
@@ -212,11 +245,24 @@ def _extreme(b: Builder, name: str, values: Value) -> Value:
 def _holds_tuples(b: Builder, values: Value) -> Scalar:
     if isinstance(values, GrownList):
         return number(values.kind.sort == "tuple")
+    if isinstance(values, Boxed | View | Stream | Listing | Text | str):
+        with b.branch(b.facts):
+            source = containers.stream(b, values)
+            empty = (build.integer_of(source.length) or 0) <= 0 and isinstance(source.length, Const)
+            return number(not empty and not isinstance(source.item(ZERO), Scalar))
     items = values.items if isinstance(values, List) else values
-    return number(isinstance(items, tuple | list) and any(isinstance(x, tuple) for x in items))
+    return number(
+        isinstance(items, tuple | list) and any(isinstance(x, tuple | str | Text) for x in items)
+    )
 
 
 def _best(name: str, values: Value, key: Value) -> Value:
+    if key is None and sort_of(values) == "set":
+        return _best_of(name, list(in_any_order(values)), key)
+    return _best_of(name, values, key)
+
+
+def _best_of(name: str, values: Value, key: Value) -> Value:
     if key is None and not _holds_tuples(values):
         return _extreme(name, values)
     best = score = None
@@ -229,16 +275,23 @@ def _best(name: str, values: Value, key: Value) -> Value:
     return _present(best)
 
 
+_has_items = intrinsic(
+    lambda b, values: operators.boolean(build.less(0, containers.stream(b, values).length))
+)
 _present = intrinsic(operators.present)
 
 
 @row(min, in_subset=True)
-def _min(first: Value, /, *others: Value, key: Value = None) -> Value:
+def _min(first: Value, /, *others: Value, key: Value = None, default: Value = ...) -> Value:
+    if default is not ... and not _has_items(in_any_order(first)):
+        return default
     return _best("first_min", (first, *others) if others else first, key)
 
 
 @row(max, in_subset=True)
-def _max(first: Value, /, *others: Value, key: Value = None) -> Value:
+def _max(first: Value, /, *others: Value, key: Value = None, default: Value = ...) -> Value:
+    if default is not ... and not _has_items(in_any_order(first)):
+        return default
     return _best("first_max", (first, *others) if others else first, key)
 
 
@@ -257,29 +310,6 @@ def _any(iterable: Value, /) -> Value:
 @row(all, in_subset=True)
 def _all(iterable: Value, /) -> Value:
     return all(item for item in iterable)
-
-
-# Methods
-
-
-@members((Dict,), "keys")
-def _keys(b: Builder, owner: Dict, /) -> Value:
-    return tuple(containers.items(b, owner))
-
-
-@members((Dict,), "values")
-def _values(b: Builder, owner: Dict, /) -> Value:
-    return tuple(owner.items.values())
-
-
-@members((Dict,), "items")
-def _items(b: Builder, owner: Dict, /) -> Value:
-    return tuple(zip(containers.items(b, owner), owner.items.values(), strict=True))
-
-
-@members((Dict,), "get")
-def _get(b: Builder, owner: Dict, key: Value, default: Value = None, /) -> Value:
-    return owner.items.get(containers.key_of(b, key), default)
 
 
 @row(np.ndindex)

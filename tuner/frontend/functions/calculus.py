@@ -8,7 +8,7 @@ from tuner.frontend import arrays, scalars
 from tuner.frontend.builder import Builder
 from tuner.frontend.functions import arguments
 from tuner.frontend.functions.elementwise import common_dtype
-from tuner.frontend.functions.subset import axes_of, intrinsic, known, refuse, rely_on
+from tuner.frontend.functions.subset import axes_of, intrinsic, known, refuse, rely_on, settled
 from tuner.frontend.functions.table import row
 from tuner.frontend.values import Array, Index, Value
 from tuner.transforms import build
@@ -68,7 +68,7 @@ def _even_slope(b: Builder, f: Array, axis: Value, spacing: Value) -> Array:
     return arrays.tabulate(b, f.shape, entry, arrays.memory_order(f))
 
 
-def _uneven_slope(f: Value, axis: Value, coordinates: Value) -> Value:
+def _uneven_slope(f: Value, axis: Value, coordinates: Value, second_order: Value) -> Value:
     x = np.asarray(coordinates)
     if x.ndim != 1 or len(x) != f.shape[axis]:
         raise ValueError("distances must be scalars, or match the length of the dimension")
@@ -81,18 +81,24 @@ def _uneven_slope(f: Value, axis: Value, coordinates: Value) -> Value:
         p, q = dx[:-1], dx[1:]
         behind = -q / (p * (p + q)) * y[..., :-2] + (q - p) / (p * q) * y[..., 1:-1]
         out[..., 1:-1] = behind + p / (q * (p + q)) * y[..., 2:]
-    out[..., 0] = (y[..., 1] - y[..., 0]) / dx[0]
-    out[..., -1] = (y[..., -1] - y[..., -2]) / dx[-1]
+    out[..., 0] = _end_slope(y, dx, second_order)
+    out[..., -1] = _end_slope(y[..., ::-1], -dx[::-1], second_order)
     return result
+
+
+def _end_slope(y: Value, dx: Value, second_order: Value) -> Value:
+    if not second_order:
+        return (y[..., 1] - y[..., 0]) / dx[0]
+    p, q = dx[0], dx[1]
+    near = -(2.0 * p + q) / (p * (p + q)) * y[..., 0] + (p + q) / (p * q) * y[..., 1]
+    return near - p / (q * (p + q)) * y[..., 2]
 
 
 def _slope(f: Value, axis: Value, spacing: Value, second_order: Value) -> Value:
     if f.shape[axis] < 2 + second_order:
         raise ValueError("Shape of array too small to calculate a numerical gradient")
     if np.ndim(spacing):
-        if second_order:
-            refuse("np.gradient with coordinates and edge_order=2")
-        return _uneven_slope(f, axis, spacing)
+        return _uneven_slope(f, axis, spacing, second_order)
     result = _even_slope(f, axis, spacing)
     if second_order:
         y, out = np.moveaxis(f, axis, 0), np.moveaxis(result, axis, 0)
@@ -134,8 +140,9 @@ def _polyval(p: Value, x: Value) -> Value:
     coefficients, x = np.asarray(p), np.asarray(x)
     if coefficients.ndim != 1:
         refuse("np.polyval with a matrix of coefficients")
-    y = np.zeros_like(x)
-    for coefficient in tuple(coefficients):
+    rely_on(len(coefficients) > 0, "a polynomial has no coefficients")
+    y = np.zeros_like(x) * x + coefficients[0]
+    for coefficient in tuple(coefficients[1:]):
         y = y * x + coefficient
     return y
 
@@ -165,8 +172,8 @@ def _signal(a: Value) -> Value:
 @row(np.convolve, in_subset=True)
 def _convolve(a: Value, v: Value, mode: Value = "full") -> Value:
     x, y = _signal(a), _signal(v)
-    if known(len(x) < len(y)):
-        x, y = y, x
+    if settled(len(x) < len(y)):
+        return _sliding_products(y, x[::-1], mode, False)
     return _sliding_products(x, y[::-1], mode, False)
 
 
@@ -175,7 +182,7 @@ def _correlate(a: Value, v: Value, mode: Value = "valid") -> Value:
     if np.ndim(a) != 1 or np.ndim(v) != 1:
         raise ValueError("the operands must be vectors")
     x, y = _signal(a), _signal(v).conj()
-    if known(len(x) < len(y)):
+    if settled(len(x) < len(y)):
         return _sliding_products(y[::-1], x[::-1], mode, True)
     return _sliding_products(x, y, mode, False)
 
@@ -231,11 +238,14 @@ def _blackman(M: Value) -> Value:
 
 
 @row(np.polyfit, in_subset=True)
-def _polyfit(x: Value, y: Value, deg: Value) -> Value:
+def _polyfit(x: Value, y: Value, deg: Value, *, w: Value = None) -> Value:
     points, values, terms = np.asarray(x) + 0.0, np.asarray(y) + 0.0, int(deg) + 1
     if points.dtype != np.float64 or points.ndim != 1 or values.ndim != 1:
         refuse("np.polyfit of anything but two vectors, the first in double precision,")
     rely_on(0 < terms <= len(points) == len(values), "the points do not determine a polynomial")
     powers = np.vander(points, terms)
+    if w is not None:
+        rely_on(np.shape(w) == points.shape, "the weights do not match the points")
+        powers, values = powers * np.asarray(w)[:, None], values * w
     scale = np.sqrt((powers * powers).sum(0))
     return np.linalg.lstsq(powers / scale, values)[0] / scale

@@ -3,31 +3,41 @@
 from tuner.frontend.functions import (
     builtin,
     calculus,
+    conveniences,
     creation,
     dtypes,
     einsum,
     elementwise,
     formulas,
     grids,
+    iterators,
     joining,
     library,
     linalg,
+    mappings,
     maths,
     padding,
+    polynomials,
     products,
     queues,
+    random,
     reductions,
     searching,
+    sequences,
+    sets,
     shapes,
+    spectra,
     statistics,
+    strings,
     triangles,
 )
 from tuner.frontend.functions.table import MEMBERS, ROWS, Row, member
 
 MODULES = (
-    *(builtin, queues, maths, dtypes, creation, grids, elementwise, formulas, shapes, joining),
+    *(builtin, iterators, queues, sequences, mappings, sets, strings),
+    *(maths, dtypes, creation, grids, elementwise, formulas, shapes, joining),
     *(padding, triangles, reductions, statistics, searching, calculus, products, einsum, linalg),
-    library,
+    *(spectra, polynomials, conveniences, library, random),
 )
 
 __all__ = ["MEMBERS", "MODULES", "ROWS", "Row", "member"]

@@ -31,17 +31,20 @@ def _linspace(
     retstep: Value = False,
     dtype: Value = None,
 ) -> Value:
-    if np.ndim(start) or np.ndim(stop):
-        refuse("np.linspace between arrays")
-    kind = np.result_type(start, stop, 1.0)
+    first, last = (x if np.isscalar(x) else np.asarray(x) for x in (start, stop))
+    kind = np.result_type(first, last, 1.0)
     if not isinstance(num, (int, np.integer)):
         raise TypeError("the number of samples must be an integer")
     if num < 0:
         raise ValueError("the number of samples must be non-negative")
-    first, last, closed = kind.type(start), kind.type(stop), int(known(endpoint))
+    first, last, closed = (
+        np.asarray(first, kind)[()],
+        np.asarray(last, kind)[()],
+        int(known(endpoint)),
+    )
     step = (last - first) / max(int(num) - closed, 1)
-    rely_on((step != 0) | (first == last), "the step of np.linspace underflows")
-    k = np.arange(int(num))
+    rely_on(np.all((step != 0) | (first == last)), "the step of np.linspace underflows")
+    k = np.arange(int(num))[(..., *(None,) * np.ndim(step))]
     y = k.astype(kind) * step + first
     if closed:
         y = np.where(k == max(int(num) - 1, 1), last, y)

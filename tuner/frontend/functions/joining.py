@@ -10,38 +10,52 @@ import numpy as np
 
 from tuner.frontend import arrays, containers, indexing, scalars
 from tuner.frontend.builder import Builder
-from tuner.frontend.functions import arguments
+from tuner.frontend.functions import arguments, sequences
 from tuner.frontend.functions.elementwise import common_dtype
 from tuner.frontend.functions.grids import spaced
 from tuner.frontend.functions.shapes import at_least, expand_dims, flat, reshaped
-from tuner.frontend.functions.subset import axes_of, refuse
+from tuner.frontend.functions.subset import axes_of, inlined, refuse, rely_on
 from tuner.frontend.functions.table import members, row
 from tuner.frontend.values import (
     Array,
+    BoxedList,
     GrownList,
     List,
+    Listing,
     Raises,
     Refusal,
     Scalar,
     Slice,
+    Stream,
     Value,
     integer,
+    number,
 )
 from tuner.transforms import build
 from tuner.transforms.expr import ZERO, Expr, is_complex
 
 _FIRST = integer(0)
+_LONGEST_SPELT_OUT = 32
+
+
+def _is_boxed(pieces: Value) -> bool:
+    return isinstance(pieces, BoxedList) and not containers.is_record(pieces)
 
 
 def _block(b: Builder, pieces: Value) -> Array | None:
     """Pieces whose number is known only at run time, along a new first axis."""
-    return arrays.as_array(b, pieces) if isinstance(pieces, GrownList) else None
+    return (
+        arrays.as_array(b, pieces) if isinstance(pieces, GrownList) or _is_boxed(pieces) else None
+    )
 
 
 @row(np.concatenate)
 def concatenate(
     b: Builder, pieces: Value, /, axis: Value = _FIRST, out: Value = None, *, dtype: Value = None
 ) -> Value:
+    if _is_boxed(pieces) and axis is not None:
+        whole = sequences.joined(b, pieces, axis, functools.partial(arrays.as_array, b))
+        return concatenate(b, (whole,), axis, out, dtype=dtype) if out or dtype else whole
     if (block := _block(b, pieces)) and block.rank > 1 and axis is not None:
         at = arguments.axis(b, axis, block.rank - 1) + 1
         order = (*range(1, at), 0, *range(at, block.rank))
@@ -94,6 +108,12 @@ def _stacked(rank: int, axis: int, b: Builder, tup: Value, *, dtype: Value = Non
         if tup.kind.rank < rank:
             return _stack(b, tup, dtype=dtype)
         return concatenate(b, tup, integer(axis if tup.kind.rank > 1 else 0), dtype=dtype)
+    if _is_boxed(tup):
+        piece = functools.partial(at_least, rank, b)
+        b.check(build.less(0, containers.length(b, tup)), ValueError, "need at least one array")
+        several = piece(containers.get_item(b, tup, _FIRST)).rank > 1
+        whole = sequences.joined(b, tup, integer(axis * several), piece)
+        return concatenate(b, (whole,), dtype=dtype)
     parts = tuple(at_least(rank, b, piece) for piece in containers.items(b, tup))
     along = axis if parts and parts[0].rank > 1 else 0
     return concatenate(b, parts, integer(along), dtype=dtype)
@@ -113,6 +133,8 @@ def _column(b: Builder, piece: Value) -> Array:
 def _column_stack(b: Builder, tup: Value) -> Value:
     if isinstance(tup, GrownList) and tup.kind.sort == "array":
         return (_stack if tup.kind.rank == 1 else concatenate)(b, tup, integer(1))
+    if _is_boxed(tup):
+        return sequences.joined(b, tup, integer(1), functools.partial(_column, b))
     return concatenate(b, tuple(_column(b, p) for p in containers.items(b, tup)), integer(1))
 
 
@@ -137,13 +159,39 @@ members((type(np.r_),), "__getitem__")(functools.partial(_listed, False))
 members((type(np.c_),), "__getitem__")(functools.partial(_listed, True))
 
 
+@inlined
+def _bounds(extent: Value, cuts: Value, evenly: Value) -> Value:
+    if np.ndim(cuts):
+        given = np.asarray(cuts)
+        if given.ndim != 1 or given.dtype.kind != "i":
+            refuse("a split at anything but a vector of integers")
+        return np.concatenate(([0], given, [extent]))
+    rely_on(cuts > 0 and not (evenly and extent % cuts), "the number of sections does not fit")
+    k = np.arange(int(cuts) + 1)
+    return k * (extent // int(cuts)) + np.minimum(k, extent % int(cuts))
+
+
+def _sections(b: Builder, ary: Array, axis: int, bounds: Array) -> Listing:
+    def section(k: Expr) -> Array:
+        start, stop = (integer(b.let(bounds.at((at,)))) for at in (k, build.add(k, 1)))
+        window = indexing.slice_bounds(b, Slice(start, stop, None), ary.shape[axis])
+        return indexing.window(ary, axis, *window)
+
+    return Listing(Stream(build.sub(bounds.shape[0], 1), section), (ary, bounds))
+
+
 def _split(
     evenly: bool, b: Builder, ary: Value, indices_or_sections: Value, axis: Value = _FIRST
-) -> List:
+) -> List | Listing:
     if not isinstance(ary, Array):
         raise Refusal("only arrays can be split", "convert it with np.asarray")
     at, cuts = arguments.axis(b, axis, ary.rank), indices_or_sections
     extent = ary.shape[at]
+    wanted = (
+        containers.length(b, cuts) if not isinstance(cuts, Scalar) else scalars.as_index(b, cuts)
+    )
+    if (known := b.assumed.example(wanted)) is None or known > _LONGEST_SPELT_OUT:
+        return _sections(b, ary, at, b.call(_bounds, [integer(extent), cuts, number(evenly)], {}))
     if not isinstance(cuts, Scalar):
         bounds = itertools.pairwise([None, *containers.items(b, cuts), None])
         pieces = [indexing.slice_bounds(b, Slice(*pair, None), extent)[:2] for pair in bounds]

@@ -1,7 +1,8 @@
-"""Functions that stay calls to NumPy, made from compiled code: sorting, transforms and random."""
+"""Functions that stay calls to NumPy, made from compiled code: sorting and transforms."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,15 +13,33 @@ from tuner.frontend import arrays, containers, forms, scalars
 from tuner.frontend.builder import Builder
 from tuner.frontend.functions import arguments
 from tuner.frontend.functions.shapes import flat, rolled
+from tuner.frontend.functions.subset import inlined
 from tuner.frontend.functions.table import row
-from tuner.frontend.values import Array, Dict, Index, Raises, Refusal, Scalar, Value, integer
+from tuner.frontend.values import (
+    Array,
+    Dict,
+    Index,
+    Raises,
+    Refusal,
+    Value,
+    integer,
+    number,
+)
 from tuner.runtime.identity import library_name
 from tuner.runtime.interface import Request
 from tuner.transforms import build
-from tuner.transforms.expr import INDEX, ZERO, Address, Const, DType, Expr, is_integer
+from tuner.transforms.expr import (
+    INDEX,
+    TRUE,
+    Address,
+    Const,
+    Expr,
+    is_complex,
+)
 from tuner.transforms.ir import Call
 
 _LAST = integer(-1)
+_LONGEST_INSERTED = 96
 
 
 def ask(
@@ -29,17 +48,29 @@ def ask(
     args: Sequence[Value],
     kwargs: Mapping[str, Value],
     outputs: Sequence[Array | None],
-    *,
-    pure: bool = True,
 ) -> None:
     """Emits `outputs[...] = function(*args, **kwargs)`. An output that is None is dropped."""
     name = library_name(function)
     assert name, function
+    request(b, name, args, kwargs, outputs)
+
+
+def request(
+    b: Builder,
+    name: str,
+    args: Sequence[Value],
+    kwargs: Mapping[str, Value],
+    outputs: Sequence[Array | None],
+    *,
+    pure: bool = True,
+) -> None:
+    """`ask` for a function by the name that `identity.resolve` takes."""
     words: list[Expr] = []
     form = forms.export(b, (tuple(args), Dict(dict(kwargs)), tuple(outputs)), words, {})
     writes = tuple(output.buffer for output in outputs if output)
     mentioned = dict.fromkeys(word.buffer for word in words if isinstance(word, Address))
     reads = tuple(buffer for buffer in mentioned if buffer not in writes)
+    reads += (b.memory.words, b.memory.reals, b.memory.elements) if b.memory else ()
     b.emit(Call("host", (Const(len(b.requests)), *words), reads, writes))
     b.requests.append(Request(name, form, pure))
 
@@ -60,8 +91,48 @@ def _ordered(
         out = arrays.empty(b, array.shape, INDEX)
     else:
         out = arrays.empty(b, array.shape, array.dtype, arrays.memory_order(array))
-    ask(b, function, [array], {"axis": integer(at), **options}, [out])
+    declined: Expr = TRUE
+    if b.loop_depth and array.rank == 1 and "kth" not in options and not is_complex(array.dtype):
+        kind = options.get("kind", "quicksort")
+        if "stable" not in options and kind in ("quicksort", "stable", "mergesort"):
+            short = _short_sort if function is np.sort else _short_argsort
+            declined = build.negate(
+                b.call(short, [array, out, number(kind != "quicksort")], {}).expr
+            )
+    with contextlib.nullcontext() if declined == TRUE else b.when(declined):
+        ask(b, function, [array], {"axis": integer(at), **options}, [out])
     return out
+
+
+@inlined
+def _short_sort(a: Value, out: Value, stable: Value) -> Value:
+    """By insertion, which for so few items is quicker than a call. False if it declines."""
+    if len(a) > _LONGEST_INSERTED:
+        return False
+    for k, x in enumerate(a):
+        if x != x:
+            return False
+        while k > 0 and x < out[k - 1]:
+            out[k] = out[k - 1]
+            k -= 1
+        out[k] = x
+    return True
+
+
+@inlined
+def _short_argsort(a: Value, out: Value, stable: Value) -> Value:
+    """It also declines equal items, whose order only NumPy's own unstable sort knows."""
+    if len(a) > _LONGEST_INSERTED:
+        return False
+    for position, x in enumerate(a):
+        k = position
+        while k > 0 and x < a[out[k - 1]]:
+            out[k] = out[k - 1]
+            k -= 1
+        if x != x or (not stable and k > 0 and x == a[out[k - 1]]):
+            return False
+        out[k] = position
+    return True
 
 
 def _sort(
@@ -184,94 +255,3 @@ def _centred(sign: int, b: Builder, x: Value, axes: Value = None) -> Array:
 
 row(np.fft.fftshift)(functools.partial(_centred, 1))
 row(np.fft.ifftshift)(functools.partial(_centred, -1))
-
-
-# Random numbers, from NumPy's global generator
-
-_DISTRIBUTIONS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("random", "random_sample", "standard_normal", "standard_exponential"), ()),
-    **dict.fromkeys(("normal", "laplace", "logistic", "gumbel"), ("loc", "scale")),
-    **dict.fromkeys(("exponential", "rayleigh"), ("scale",)),
-    **dict.fromkeys(("chisquare", "standard_t"), ("df",)),
-    **dict.fromkeys(("uniform", "randint"), ("low", "high")),
-    "lognormal": ("mean", "sigma"),
-    "gamma": ("shape", "scale"),
-    "beta": ("a", "b"),
-    "weibull": ("a",),
-    "poisson": ("lam",),
-    "binomial": ("n", "p"),
-    "geometric": ("p",),
-}
-"""The parameters that come before `size`."""
-_DISCRETE = ("randint", "poisson", "binomial", "geometric")
-
-
-def _drawn(
-    b: Builder, name: str, args: Sequence[Value], kwargs: Mapping[str, Value], shape: Index
-) -> Array:
-    dtype: DType = INDEX if name in _DISCRETE else scalars.FLOAT
-    out = arrays.empty(b, shape, arguments.dtype_of(kwargs.get("dtype")) or dtype)
-    ask(b, getattr(np.random, name), args, kwargs, [out], pure=False)
-    return out
-
-
-def _distribution(name: str, b: Builder, /, *args: Value, **kwargs: Value) -> Value:
-    names = (*_DISTRIBUTIONS[name], "size")
-    bound = given(**dict(zip(names, args, strict=False)) | kwargs)
-    size, typed = bound.pop("size", None), bound.pop("dtype", None)
-    if len(args) > len(names) or (typed and size is None):
-        raise Refusal(f"this form of np.random.{name} is not supported")
-    if size is not None:
-        return _drawn(b, name, args, kwargs, arguments.shape(b, size))
-    shape, _ = arrays.broadcast(b, *(arrays.as_operand(b, value) for value in bound.values()))
-    out = _drawn(b, name, args, kwargs, shape)
-    return out if shape else Scalar(b.let(out.at(())), python=True)
-
-
-def _of_extents(name: str, b: Builder, /, *extents: Value) -> Value:
-    out = _drawn(b, name, extents, {}, arguments.shape(b, extents))
-    return out if extents else Scalar(b.let(out.at(())), python=True)
-
-
-for _name in _DISTRIBUTIONS:
-    row(getattr(np.random, _name), in_library=True)(functools.partial(_distribution, _name))
-for _name in ("rand", "randn"):
-    row(getattr(np.random, _name), in_library=True)(functools.partial(_of_extents, _name))
-
-
-@row(np.random.seed, in_library=True)
-def _seed(b: Builder, seed: Value = None) -> None:
-    ask(b, np.random.seed, [seed], {}, [], pure=False)
-
-
-def _population(b: Builder, a: Value) -> tuple[Index, DType]:
-    """Of an array, or of the range that an integer stands for."""
-    if isinstance(a, Scalar) and is_integer(a.dtype):
-        return (b.maximum(scalars.as_index(b, a), ZERO),), INDEX
-    if not isinstance(a, Array) or not a.rank:
-        raise Refusal("random items are drawn from something else than an array or an integer")
-    return a.shape, a.dtype
-
-
-@row(np.random.permutation, in_library=True)
-def _permutation(b: Builder, x: Value, /) -> Array:
-    out = arrays.empty(b, *_population(b, x))
-    ask(b, np.random.permutation, [x], {}, [out], pure=False)
-    return out
-
-
-@row(np.random.shuffle, in_library=True)
-def _shuffle(b: Builder, x: Value, /) -> None:
-    if not isinstance(x, Array):
-        raise Refusal("only arrays can be shuffled", "use np.random.permutation")
-    arrays.assign(b, x, _permutation(b, x))
-
-
-@row(np.random.choice, in_library=True)
-def _choice(
-    b: Builder, a: Value, size: Value = None, replace: Value = None, p: Value = None
-) -> Value:
-    pool = a if isinstance(a, Scalar) else arrays.as_array(b, a)
-    out = arrays.empty(b, () if size is None else arguments.shape(b, size), _population(b, pool)[1])
-    ask(b, np.random.choice, [pool, size], given(replace=replace, p=p), [out], pure=False)
-    return Scalar(b.let(out.at(())), python=isinstance(a, Scalar)) if size is None else out

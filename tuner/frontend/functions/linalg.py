@@ -34,6 +34,7 @@ def _factor(
     operands: Sequence[Array],
     shapes: Sequence[Index | None],
     options: Mapping[str, Any] | None = None,
+    cutoff: Value = None,
 ) -> Value:
     """Results of these shapes, in the types that NumPy gives for identity matrices.
 
@@ -50,7 +51,7 @@ def _factor(
         for shape, part in zip(shapes, parts, strict=True)
     ]
     passed = {name: number(x) if isinstance(x, bool) else x for name, x in options.items()}
-    ask(b, function, operands, passed, outputs)
+    ask(b, function, operands, passed | given(rcond=cutoff), outputs)
     missing = Opaque(f"a result of np.linalg.{function.__name__} whose shape depends on the data")
     results = [arrays.unwrapped(b, output) if output else missing for output in outputs]
     if not isinstance(model, tuple):
@@ -63,7 +64,7 @@ def _field(position: int, b: Builder, record: Value) -> Value:
     return record[position]
 
 
-for _function in (np.linalg.eigh, np.linalg.qr, np.linalg.svd, np.linalg.slogdet):
+for _function in (np.linalg.eig, np.linalg.eigh, np.linalg.qr, np.linalg.svd, np.linalg.slogdet):
     _record: Any = type(_function(np.eye(1)))
     for _position, _name in enumerate(_record._fields):
         members((_record,), _name, is_attribute=True)(functools.partial(_field, _position))
@@ -79,11 +80,9 @@ def _solve(b: Builder, a: Value, right: Value, /) -> Value:
 
 @row(np.linalg.lstsq, in_library=True)
 def _lstsq(b: Builder, a: Value, right: Value, /, rcond: Value = None) -> Value:
-    if rcond is not None:
-        raise Refusal("np.linalg.lstsq is supported with the default `rcond` only")
     left, sides = _matrices(b, a), arrays.as_array(b, right)
     shapes = [left.shape[1:] + sides.shape[1:], None, (), (b.minimum(*left.shape[-2:]),)]
-    return _factor(b, np.linalg.lstsq, [left, sides], shapes)
+    return _factor(b, np.linalg.lstsq, [left, sides], shapes, cutoff=rcond)
 
 
 def _of_square(
@@ -110,10 +109,12 @@ for _name, _dropped in _SQUARE.items():
 
 
 @row(np.linalg.pinv, in_library=True)
-def _pinv(b: Builder, a: Value) -> Value:
+def _pinv(b: Builder, a: Value, rcond: Value = None) -> Value:
     array = _matrices(b, a)
     b.abandon_unless(build.less(0, array.size), "the pseudo-inverse of an empty matrix")
-    return _factor(b, np.linalg.pinv, [array], [array.shape[:-2] + array.shape[:-3:-1]])
+    return _factor(
+        b, np.linalg.pinv, [array], [array.shape[:-2] + array.shape[:-3:-1]], cutoff=rcond
+    )
 
 
 @row(np.linalg.qr, in_library=True)
@@ -156,6 +157,39 @@ def _natural_power(a: Value, n: Value) -> Value:
         return a
     rest = _natural_power(a @ a, n // 2)
     return rest @ a if known(n % 2) else rest
+
+
+@row(np.linalg.svdvals, in_subset=True, in_library=True)
+def _svdvals(x: Value, /) -> Value:
+    return np.linalg.svd(x, compute_uv=False)
+
+
+@row(np.linalg.matrix_rank, in_subset=True, in_library=True)
+def _matrix_rank(A: Value, tol: Value = None) -> Value:
+    A = np.asarray(A)
+    if A.ndim != 2:
+        refuse("np.linalg.matrix_rank of anything but one matrix")
+    values = np.linalg.svdvals(A)
+    rely_on(len(values) > 0, "the rank of an empty matrix")
+    least = values.max() * (max(A.shape) * np.finfo(values.dtype).eps) if tol is None else tol
+    return np.count_nonzero(values > least, axis=-1)
+
+
+@row(np.linalg.cond, in_subset=True, in_library=True)
+def _cond(x: Value) -> Value:
+    values = np.linalg.svdvals(x)
+    rely_on(values.size > 0 and np.all(values[..., 0] > 0), "a matrix is empty or zero")
+    return values[..., 0] / values[..., -1]
+
+
+@row(np.linalg.multi_dot, in_subset=True)
+def _multi_dot(arrays: Value) -> Value:
+    if len(arrays) < 2 or any(np.ndim(a) != 2 for a in arrays[1:-1]):
+        refuse("np.linalg.multi_dot of these arrays")
+    product = arrays[-1]
+    for a in arrays[-2::-1]:
+        product = np.dot(a, product)
+    return product
 
 
 # Norms

@@ -9,6 +9,7 @@ from tuner.frontend.builder import Builder
 from tuner.frontend.functions import arguments
 from tuner.frontend.functions.reductions import reduced
 from tuner.frontend.functions.shapes import flat, reshaped
+from tuner.frontend.functions.subset import inlined, refuse, rely_on
 from tuner.frontend.functions.table import row
 from tuner.frontend.values import Array, Dict, Index, Raises, Refusal, Scalar, Value, integer
 from tuner.transforms import build
@@ -48,6 +49,39 @@ def _source(mode: str, position: Expr, extent: Expr, once: bool) -> Expr:
     return build.choose(build.less(position, 0), before, inside)
 
 
+_STATISTICS = ("mean", "median", "minimum", "maximum")
+
+
+@inlined
+def _computed(a: Value, widths: Value, mode: Value, ends: Value) -> Value:
+    """One axis after another, each from what the earlier ones have made."""
+    if a.dtype.kind != "f" and mode in ("mean", "median", "linear_ramp"):
+        refuse("this mode of np.pad for anything but floats")
+    rely_on(a.size > 0, "an empty array is padded")
+    for axis, (before, after) in enumerate(widths):
+        rely_on(before >= 0 and after >= 0, "a width is negative")
+        lanes = np.moveaxis(a, axis, -1)
+        left = _border(lanes, before, mode, ends[axis][0])
+        right = _border(lanes[..., ::-1], after, mode, ends[axis][1])[..., ::-1]
+        a = np.concatenate((np.moveaxis(left, -1, axis), a, np.moveaxis(right, -1, axis)), axis)
+    return a
+
+
+def _border(lanes: Value, width: Value, mode: Value, end: Value) -> Value:
+    """What comes before the start of the last axis."""
+    edge, border = lanes[..., :1], np.empty((*lanes.shape[:-1], width), lanes.dtype)
+    if mode == "linear_ramp":
+        border[...] = np.arange(width) * ((edge - end) / max(width, 1)) + end
+    elif mode in ("reflect", "symmetric"):
+        start = int(mode == "reflect")
+        rely_on(width < lanes.shape[-1], "an odd reflection is as wide as the array")
+        border[...] = 2 * edge - lanes[..., start : start + width][..., ::-1]
+    else:
+        statistic: Value = {"mean": np.mean, "median": np.median, "minimum": np.min}
+        border[...] = statistic.get(mode, np.max)(lanes, -1, keepdims=True)
+    return border
+
+
 @row(np.pad)
 def _pad(
     b: Builder,
@@ -56,10 +90,18 @@ def _pad(
     mode: Value = "constant",
     *,
     constant_values: Value = None,
-) -> Array:
+    end_values: Value = None,
+    reflect_type: Value = None,
+) -> Value:
     source = arrays.as_array(b, array)
+    ramps = mode == "linear_ramp" and reflect_type is None
+    mirrors = mode in ("reflect", "symmetric") and reflect_type == "odd" and end_values is None
+    plain = end_values is None and reflect_type is None
+    if constant_values is None and (ramps or mirrors or (plain and mode in _STATISTICS)):
+        ends = tuple(_pairs(b, end_values or integer(0), source.rank))
+        return b.call(_computed, [source, tuple(_pairs(b, pad_width, source.rank)), mode, ends], {})
     copying = mode in ("edge", "wrap", "reflect", "symmetric") and constant_values is None
-    if not source.rank or not (copying or mode == "constant"):
+    if not source.rank or not plain or not (copying or mode == "constant"):
         raise Refusal("this mode of np.pad is not supported", "fill the border by assignments")
     widths = [
         [arguments.extent(b, scalars.as_index(b, width)) for width in pair]

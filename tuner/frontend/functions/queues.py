@@ -2,50 +2,59 @@
 
 from __future__ import annotations
 
-import collections
 import heapq
 
 import numpy as np
 
-from tuner.frontend import arrays, columns, containers, indexing, lists, scalars
+from tuner.frontend import arrays, boxes, columns, containers, indexing, lists, scalars
 from tuner.frontend.builder import Builder
-from tuner.frontend.functions import arguments, library
+from tuner.frontend.containers import AnyList
+from tuner.frontend.functions import arguments, library, sequences
 from tuner.frontend.functions.reductions import reduction
+from tuner.frontend.functions.sequences import LISTS, merge_sorted
+from tuner.frontend.functions.sets import in_any_order
 from tuner.frontend.functions.subset import intrinsic
-from tuner.frontend.functions.table import MEMBERS, Row, members, row
+from tuner.frontend.functions.table import MEMBERS, Row, members, methods, row
 from tuner.frontend.values import (
     DEQUE,
     Array,
+    Boxed,
     GrownList,
     List,
     NumberList,
     Raises,
     Refusal,
+    Scalar,
+    Stream,
     Value,
     integer,
+    number,
 )
 from tuner.transforms import build
 from tuner.transforms.expr import BOOL, INDEX, ZERO, Const, Expr, Op, is_complex, is_float
 
-_LISTS = (List, GrownList)
+_FEW = 4
 
 
-@members(_LISTS, "append")
-def _append(b: Builder, owner: List | GrownList, item: Value, /) -> None:
+@methods(LISTS, "append", in_subset=False, takes_none=True)
+def _append(b: Builder, owner: AnyList, item: Value, /) -> None:
     containers.append(b, owner, item)
 
 
-@members(_LISTS, "extend")
-def _extend(b: Builder, owner: List | GrownList, iterable: Value, /) -> None:
+@members(LISTS, "extend")
+def _extend(b: Builder, owner: AnyList, iterable: Value, /) -> None:
     containers.extend(b, owner, iterable)
 
 
-@members(_LISTS, "pop")
-def _pop(b: Builder, owner: List | GrownList, index: Value = None, /) -> Value:
-    at = -1 if index is None else b.constant(scalars.as_index(b, index), "the index of pop")
+@members(LISTS, "pop")
+def _pop(b: Builder, owner: AnyList, index: Value = None, /) -> Value:
+    position = Const(-1) if index is None else scalars.as_index(b, index)
+    if isinstance(owner, Boxed) or b.assumed.example(position) is None:
+        return sequences.popped(b, owner, position)
+    at = b.constant(position, "the index of pop")
     if isinstance(owner, GrownList):
         if at not in (0, -1):
-            raise Refusal("a growing list is popped in the middle", "pop its first or last item")
+            return sequences.popped(b, owner, position)
         return lists.pop(b, owner, first=at == 0)
     if owner.born >= 0 and owner.items and not b.certain_since(owner.born):
         raise lists.make_growable(b, owner, owner.items[0])
@@ -55,29 +64,34 @@ def _pop(b: Builder, owner: List | GrownList, index: Value = None, /) -> Value:
     return owner.items.pop(at)
 
 
-@members(_LISTS, "popleft")
-def _popleft(b: Builder, owner: List | GrownList, /) -> Value:
+@members(LISTS, "popleft")
+def _popleft(b: Builder, owner: AnyList, /) -> Value:
     if not containers.is_deque(owner):
         raise Raises(AttributeError, "'list' object has no attribute 'popleft'")
     return _pop(b, owner, integer(0))
 
 
-@members(_LISTS, "appendleft")
-def _appendleft(b: Builder, owner: List | GrownList, item: Value, /) -> None:
+@members(LISTS, "appendleft")
+def _appendleft(b: Builder, owner: AnyList, item: Value, /) -> None:
     if not containers.is_deque(owner):
         raise Raises(AttributeError, "'list' object has no attribute 'appendleft'")
     if isinstance(owner, List):
         raise lists.make_growable(b, owner, item)
-    lists.prepend(b, owner, item)
+    if isinstance(owner, Boxed):
+        boxes.insert(b, owner, ZERO, item)
+    else:
+        lists.prepend(b, owner, item)
 
 
-@members(_LISTS, "copy")
-def _copy(b: Builder, owner: List | GrownList, /) -> Value:
+@members(LISTS, "copy")
+def _copy(b: Builder, owner: AnyList, /) -> Value:
+    if isinstance(owner, Boxed):
+        return sequences.copied(b, owner)
     return containers.collected(b, owner, DEQUE if containers.is_deque(owner) else "copy")
 
 
-@members(_LISTS, "reverse")
-def _reverse(b: Builder, owner: List | GrownList, /) -> None:
+@members(LISTS, "reverse")
+def _reverse(b: Builder, owner: AnyList, /) -> None:
     if isinstance(owner, List):
         containers.require_changeable(b, owner)
         owner.items.reverse()
@@ -85,20 +99,18 @@ def _reverse(b: Builder, owner: List | GrownList, /) -> None:
     count = containers.length(b, owner)
     with b.loop(build.floordiv(count, 2)) as front:
         back = build.sub(count, build.add(front, 1))
-        first, last = lists.item(b, owner, front), lists.item(b, owner, back)
-        lists.set_item(b, owner, front, last)
-        lists.set_item(b, owner, back, first)
-
-
-@row(collections.deque)
-def _deque(b: Builder, iterable: Value = (), /) -> Value:
-    return containers.collected(b, iterable, DEQUE)
+        first, last = (containers.get_item(b, owner, integer(at)) for at in (front, back))
+        containers.set_item(b, owner, integer(front), last)
+        containers.set_item(b, owner, integer(back), first)
 
 
 @members((Array,), "tolist")
 def _tolist(b: Builder, a: Array, /) -> Value:
-    if a.rank != 1 or a.dtype == "uint64":
-        raise Refusal("`.tolist()` is supported for one axis only", "keep the array")
+    if not a.rank or a.dtype == "uint64":
+        raise Refusal("`.tolist()` of this array is not supported", "keep the array")
+    if a.rank > 1:
+        rows = Stream(a.shape[0], lambda k: _tolist(b, indexing.at_position(a, 0, k)))
+        return containers.collected(b, rows, a.rank)
     wide = "complex128" if is_complex(a.dtype) else "float64" if is_float(a.dtype) else "int64"
     numbers = NumberList(arrays.copy(b, a, a.dtype if a.dtype == "bool" else wide))
     return containers.collected(b, numbers, "tolist")
@@ -133,11 +145,28 @@ def _sorted_positions(b: Builder, keys: Value, reverse: Value) -> Value:
     return NumberList(arrays.tabulate(b, (count,), position))
 
 
+@intrinsic
+def _are_numbers(b: Builder, keys: Value) -> Value:
+    """Whether NumPy should sort them: numbers or tuples of them, off the heap, and not often."""
+    if b.loop_depth or not isinstance(keys, List):
+        return number(isinstance(keys, GrownList) and not b.loop_depth)
+    fields = (field for key in keys.items for field in (key if isinstance(key, tuple) else (key,)))
+    return number(all(isinstance(field, Scalar) for field in fields))
+
+
+@intrinsic
+def _spelt_out(b: Builder, order: Value, items: Value) -> Value:
+    """A few items stay a list of known length."""
+    few = isinstance(items, List) and len(items.items) <= _FEW
+    return tuple(containers.unpacked(b, order, len(items.items))) if few else order
+
+
 @row(sorted, in_subset=True, in_library=True)
 def _sorted(iterable: Value, /, *, key: Value = None, reverse: Value = False) -> Value:
-    items = list(iterable)
+    items = list(in_any_order(iterable) if key is None else iterable)
     keys = items if key is None else [key(item) for item in items]
-    return [items[k] for k in _sorted_positions(keys, reverse)]
+    order = _sorted_positions(keys, reverse) if _are_numbers(keys) else merge_sorted(keys, reverse)
+    return [items[k] for k in _spelt_out(order, items)]
 
 
 def _sort(owner: Value, /, *, key: Value = None, reverse: Value = False) -> None:
@@ -145,11 +174,11 @@ def _sort(owner: Value, /, *, key: Value = None, reverse: Value = False) -> None
         owner[k] = item
 
 
-MEMBERS.update({(owner, "sort"): Row(".sort", _sort, in_subset=True) for owner in _LISTS})
+MEMBERS.update({(owner, "sort"): Row(".sort", _sort, in_subset=True) for owner in LISTS})
 
 
-def _rise(heap: Value, place: Value, item: Value) -> None:
-    while place > 0:
+def _rise(heap: Value, place: Value, item: Value, top: Value = 0) -> None:
+    while place > top:
         parent = heap[(place - 1) // 2]
         if not item < parent:
             break
@@ -164,17 +193,47 @@ def _heappush(heap: Value, item: Value, /) -> None:
     _rise(heap, len(heap) - 1, item)
 
 
+def _sink(heap: Value, top: Value, item: Value) -> None:
+    """The gap sinks to a leaf before the item rises, which leaves heapq's own order."""
+    gap = top
+    while 2 * gap + 1 < len(heap):
+        child = 2 * gap + 1
+        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[gap] = heap[child]
+        gap = child
+    _rise(heap, gap, item, top)
+
+
 @row(heapq.heappop, in_subset=True)
 def _heappop(heap: Value, /) -> Value:
-    """The gap sinks to a leaf before the last item rises, which leaves heapq's own order."""
-    least = last = heap.pop()
-    if len(heap) > 0:
-        least, gap = heap[0], 0
-        while 2 * gap + 1 < len(heap):
-            child = 2 * gap + 1
-            if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
-                child += 1
-            heap[gap] = heap[child]
-            gap = child
-        _rise(heap, gap, last)
+    last = heap.pop()
+    return _heapreplace(heap, last) if len(heap) > 0 else last
+
+
+@row(heapq.heapreplace, in_subset=True)
+def _heapreplace(heap: Value, item: Value, /) -> Value:
+    least = heap[0]
+    _sink(heap, 0, item)
     return least
+
+
+@row(heapq.heappushpop, in_subset=True)
+def _heappushpop(heap: Value, item: Value, /) -> Value:
+    return _heapreplace(heap, item) if len(heap) > 0 and heap[0] < item else item
+
+
+@row(heapq.heapify, in_subset=True)
+def _heapify(heap: Value, /) -> None:
+    for top in range(len(heap) // 2 - 1, -1, -1):
+        _sink(heap, top, heap[top])
+
+
+@row(heapq.nsmallest, in_subset=True, in_library=True)
+def _nsmallest(n: Value, iterable: Value, key: Value = None) -> Value:
+    return sorted(iterable, key=key)[: max(n, 0)]
+
+
+@row(heapq.nlargest, in_subset=True, in_library=True)
+def _nlargest(n: Value, iterable: Value, key: Value = None) -> Value:
+    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]

@@ -191,13 +191,34 @@ def _interp(x: Value, xp: Value, fp: Value, left: Value = None, right: Value = N
     return result.reshape(at.shape)
 
 
+def _unique_lines(a: Value, axis: Value, wanted: Value) -> Value:
+    """Each line gets its rank among the distinct ones, one column after another."""
+    if a.ndim != 2 or a.dtype.kind == "c":
+        refuse("np.unique along an axis of anything but a real matrix")
+    lines = np.moveaxis(a, axis, 0)
+    rely_on(lines.size > 0 and np.all(lines == lines), "lines are empty or hold NaN")
+    ranks = np.zeros(len(lines), int)
+    for column in lines.T:
+        later = np.unique(column, return_inverse=True)[1]
+        ranks = np.unique(ranks * len(lines) + later, return_inverse=True)[1]
+    found = np.unique(ranks, True, True, True)
+    results = [np.moveaxis(lines[found[1]], 0, axis)]
+    results += [part for part, flag in zip(found[1:], wanted, strict=True) if known(flag)]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
 @row(np.unique, in_subset=True)
 def _unique(
     ar: Value,
     return_index: Value = False,
     return_inverse: Value = False,
     return_counts: Value = False,
+    axis: Value = None,
 ) -> Value:
+    if axis is not None and np.ndim(ar) > 1:
+        return _unique_lines(np.asarray(ar), axis, (return_index, return_inverse, return_counts))
+    if axis is not None and not known(axis in (0, -1)):
+        refuse("this axis of np.unique")
     items = np.ravel(ar)
     if items.dtype.kind == "c":
         refuse("np.unique of complex numbers")

@@ -102,6 +102,39 @@ def _percentile(a: Value, q: Value, axis: Value = None, *, keepdims: Value = Fal
 # Without NaN
 
 
+def _of_numbers(statistic: Value, a: Value, axis: Value, leading: Value) -> Value:
+    """A statistic of what is not NaN in each lane. It has `leading` axes, which come first."""
+    a = np.asarray(a)
+    if a.dtype != np.float64 or isinstance(axis, tuple):
+        refuse("an order statistic without NaN of another dtype than float64, or of several axes,")
+    rely_on(a.size > 0, "an order statistic of an empty array")
+
+    def of_lane(lane: Value) -> Value:
+        kept = lane[~np.isnan(lane)]
+        return statistic(kept if len(kept) else lane)
+
+    if axis is None or a.ndim == 1:
+        return of_lane(a.ravel())
+    found = np.apply_along_axis(of_lane, axis, a)
+    return np.moveaxis(found, axes_of(axis, a)[0], 0) if leading else found
+
+
+@row(np.nanmedian, in_subset=True)
+def _nanmedian(a: Value, axis: Value = None, *, keepdims: Value = False) -> Value:
+    axes, found = axes_of(axis, np.asarray(a)), _of_numbers(np.median, a, axis, 0)
+    return np.expand_dims(found, axes) if known(keepdims) else found
+
+
+@row(np.nanquantile, in_subset=True)
+def _nanquantile(a: Value, q: Value, axis: Value = None) -> Value:
+    return _of_numbers(lambda lane: np.quantile(lane, q), a, axis, np.ndim(q))
+
+
+@row(np.nanpercentile, in_subset=True)
+def _nanpercentile(a: Value, q: Value, axis: Value = None) -> Value:
+    return _of_numbers(lambda lane: np.percentile(lane, q), a, axis, np.ndim(q))
+
+
 def _filled(a: Value, fill: Value) -> Value:
     a = np.asarray(a)
     return np.where(np.isnan(a), fill, a) if a.dtype.kind in "fc" else a

@@ -17,6 +17,11 @@ def intrinsic(implementation: Callable[..., Value]) -> Any:
     return Row(implementation.__name__, implementation)
 
 
+def inlined(definition: Callable[..., Value], name: str = "") -> Any:
+    """Lets a function that takes the builder call code in the subset, with `Builder.call`."""
+    return Row(name or definition.__name__, definition, in_subset=True, takes_none=True)
+
+
 @intrinsic
 def refuse(b: Builder, what: str) -> NoReturn:
     raise Refusal(f"{what} is not supported")
@@ -26,6 +31,14 @@ def refuse(b: Builder, what: str) -> NoReturn:
 def known(b: Builder, condition: Value) -> Scalar:
     """A condition as a constant, for which the code is then specialised."""
     return number(b.decide(operators.truth(b, condition), "an option of this function"))
+
+
+@intrinsic
+def settled(b: Builder, condition: Value) -> Scalar:
+    """Like `known`, but a condition that is not decided on entry stays as it is."""
+    holds = operators.truth(b, condition)
+    verdict = b.assumed.decide(holds)
+    return operators.boolean(holds) if verdict is None else number(verdict)
 
 
 @intrinsic

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -12,6 +13,7 @@ from tuner.runtime.identity import library_name
 Implementation = TypeVar("Implementation", bound=Callable[..., Value])
 
 NUMERIC = (Array, Scalar)
+_OF_PYTHON_NUMBERS = ("real", "imag", "conjugate", "bit_length")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,8 @@ class Row:
     in_subset: bool = False
     is_attribute: bool = False
     in_library: bool = False
+    takes_none: bool = False
+    """Whether a positional argument may be a value that is None on some paths."""
 
 
 ROWS: dict[str, Row] = {}
@@ -68,7 +72,20 @@ def members(
     return register
 
 
+def methods(
+    owners: tuple[type, ...], *names: str, in_subset: bool = True, takes_none: bool = False
+) -> Callable[[Implementation], Implementation]:
+    """Registers methods of containers and strings. Operators go by their special names."""
+
+    def register(implementation: Implementation) -> Implementation:
+        for owner, name in itertools.product(owners, names):
+            MEMBERS[owner, name] = Row(f".{name}", implementation, in_subset, takes_none=takes_none)
+        return implementation
+
+    return register
+
+
 def member(owner: Value, name: str) -> Row | None:
-    if isinstance(owner, Scalar) and owner.python and name not in ("real", "imag", "conjugate"):
+    if isinstance(owner, Scalar) and owner.python and name not in _OF_PYTHON_NUMBERS:
         return None
     return MEMBERS.get((type(owner), name))
