@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from tuner.transforms.expr import POINTER, Address, Buffer, Expr, Load
+from tuner.transforms.expr import POINTER, Address, Buffer, Expr, Load, Op
 from tuner.transforms.ir import (
     Alias,
     Block,
@@ -21,7 +21,7 @@ from tuner.transforms.ir import (
     Store,
     While,
 )
-from tuner.transforms.walk import defined, statements, written
+from tuner.transforms.walk import defined, statements, subexpressions, written
 
 Pairs: TypeAlias = frozenset[frozenset[str]]
 
@@ -42,6 +42,13 @@ def _pointer_copy(stmt: Stmt) -> tuple[str, str | None] | None:
 def roots(body: Body) -> dict[str, set[str]]:
     """For each alias and pointer cell, the parameters and allocations that it may ever be in."""
     copies = [copy for stmt in statements(body) if (copy := _pointer_copy(stmt))]
+    copies += (
+        (stmt.buffer.name, node.buffer.name)
+        for stmt in statements(body)
+        if isinstance(stmt, Alias) and isinstance(stmt.address, Op)
+        for node in subexpressions(stmt.address)
+        if isinstance(node, Address)
+    )
     found: dict[str, set[str]] = {name: set() for name, _ in copies}
     changed = True
     while changed:
@@ -80,6 +87,14 @@ def overlaps(program: Program, initial: Iterable[tuple[str, str]]) -> Overlaps:
     pairs = frozenset(map(frozenset, initial))
     analysis.block(program.body, pairs)
     return pairs | analysis.found
+
+
+def renewed(program: Program) -> Overlaps:
+    """The overlaps of a program whose body has changed."""
+    parameters = {buffer.name for buffer in program.parameters}
+    return overlaps(
+        program, [(a, b) for a, b in map(sorted, program.overlaps) if {a, b} <= parameters]
+    )
 
 
 class _Analysis:

@@ -9,14 +9,16 @@ from dataclasses import dataclass, replace
 
 from tuner.transforms import dependences, walk
 from tuner.transforms.bounds import Facts
+from tuner.transforms.chaining import is_chain, is_stencil_loop, streams
+from tuner.transforms.double_buffering import double_buffered
 from tuner.transforms.errors import NOWHERE
 from tuner.transforms.expr import Buffer, Var
 from tuner.transforms.forwarding import forward
-from tuner.transforms.fusion import fuse, merge
+from tuner.transforms.fusion import fuse, go_together, merge
 from tuner.transforms.gathering import Effects, Entry, gather
 from tuner.transforms.ir import Alloc, Body, Call, Check, For, Let, Program, Region, Stmt, Store
 from tuner.transforms.keys import key_of
-from tuner.transforms.loops import Refusal, addressed, checks, depth, has_loops, obstacle
+from tuner.transforms.loops import Refusal, addressed, checks, has_loops, obstacle
 from tuner.transforms.normal import normalised, shifted
 from tuner.transforms.privatising import privatise
 from tuner.transforms.renaming import Renamer
@@ -24,7 +26,7 @@ from tuner.transforms.scope import Scope, map_nested
 from tuner.transforms.subgraph import Subgraph
 from tuner.transforms.sweeps import is_one_piece
 
-_MOST_NESTS = 24
+_MOST_NESTS = 48
 """How many nests one subgraph may hold. It bounds the cost of a step."""
 
 
@@ -35,10 +37,12 @@ def cut(program: Program) -> tuple[Program, tuple[Subgraph, ...]]:
     scope = Scope(Facts(sizes), program.overlaps)
     for guard in program.guards:
         scope = scope.assuming(guard)
+    names = Renamer(program.body, program.overlaps)
+    body = forward(privatise(names.distinct(program.body), scope, names), scope)
+    program = double_buffered(replace(program, body=body), scope, names)
+    scope = replace(scope, overlaps=program.overlaps)
     cutter = _Cutter(program, scope)
-    body = privatise(cutter.names.distinct(program.body), scope, cutter.names)
-    body = shifted(forward(body, scope))
-    body = cutter.numbered(cutter.block(body, scope), scope, ())
+    body = cutter.numbered(cutter.block(shifted(program.body), scope), scope, ())
     return replace(program, body=body), tuple(cutter.subgraphs)
 
 
@@ -59,6 +63,7 @@ class _Group:
     written: Body
     fused: Body
     scope: Scope
+    is_time_loop: bool = False
 
     def then(self, other: _Group, fused: Body) -> _Group:
         return _Group(self.normal + other.normal, self.written + other.written, fused, other.scope)
@@ -91,19 +96,83 @@ class _Cutter:
             Entry(item, Effects.of(_body(item), scope, self._observable), isinstance(item, _Group))
             for item in items
         )
-        return self._in_regions(gather(entries, self._join))
+        stretches = map(self._chained, _stretches(gather(entries, self._join)))
+        return self._in_regions(self._chained([item for part in stretches for item in part]))
 
     def _item(self, stmt: Stmt, scope: Scope) -> Stmt | _Group:
-        if not isinstance(stmt, For) or obstacle(stmt.body) or not has_loops([stmt]):
+        if not isinstance(stmt, For) or not has_loops([stmt]):
             return map_nested(stmt, scope, self.block)
+        fixed = obstacle(stmt.body)
         sweeps = has_loops(stmt.body) and dependences.kind(stmt, scope) == "serial"
-        if sweeps and not is_one_piece(stmt, scope):
+        if fixed or (sweeps and not is_one_piece(stmt, scope)):
             driver = map_nested(stmt, scope, self.block)
-            if sum(isinstance(inner, Region) for inner in walk.statements([driver])) > 1:
-                return driver
+            if fixed or sum(isinstance(s, Region) for s in walk.statements([driver])) > 1:
+                return self._time_loop(driver, scope) or driver
         written = _labelled((stmt,))
         normal = written if self._is_pinned(written) else normalised(written, scope, self.names)
         return _Group(normal, written, fuse(normal, scope, 1), scope)
+
+    def _time_loop(self, driver: Stmt, scope: Scope) -> _Group | None:
+        """The loop and its regions as one group, if its steps can be tiled."""
+
+        def opened(stmt: Stmt) -> Body:
+            return stmt.body if isinstance(stmt, Region) else (stmt,)
+
+        def as_written(stmt: Stmt) -> Body:
+            return self._written[stmt.number] if isinstance(stmt, Region) else (stmt,)
+
+        (loop,) = normal = _labelled(walk.rewrite_statements((driver,), opened))
+        assert isinstance(loop, For)
+        if _nests(loop.body) > _MOST_NESTS or not is_stencil_loop(loop, scope):
+            return None
+        written = walk.rewrite_statements((driver,), as_written)
+        return _Group(normal, written, normal, scope, is_time_loop=True)
+
+    def _chained(self, items: list[Stmt | _Group]) -> list[Stmt | _Group]:
+        """Joins the groups that cannot be fused, but could follow each other as a pipeline."""
+        result: list[Stmt | _Group] = []
+        run: _Group | None = None
+        pending: list[Stmt] = []  # What has come since the run.
+        for item in items:
+            if not isinstance(item, _Group):
+                (pending if run else result).append(item)
+                continue
+            links = self._is_link(item)
+            if run and links and (longer := self._extended(run, pending, item)):
+                before, run = longer
+                result, pending = [*result, *before], []
+                continue
+            result += [*filter(None, [run]), *pending, *([] if links else [item])]
+            run, pending = item if links else None, []
+        return [*result, *filter(None, [run]), *pending]
+
+    def _is_link(self, group: _Group) -> bool:
+        fixed = obstacle(group.normal) or self._is_pinned(group.normal)
+        return not fixed and streams(group.normal, group.scope)
+
+    def _extended(
+        self, run: _Group, between: list[Stmt], group: _Group
+    ) -> tuple[list[Stmt], _Group] | None:
+        """What must then go before the run, and the run with the group at its end."""
+        scope, before, inside = group.scope, list[Stmt](), list[Stmt]()
+        passed = Effects.of(run.normal, scope, self._observable)
+        for stmt in between:
+            effects = Effects.of((stmt,), scope, self._observable)
+            if not passed.precedes(effects):
+                before.append(stmt)
+            elif isinstance(stmt, Store):
+                inside.append(stmt)
+                passed |= effects
+            else:
+                return None
+        normal = (*run.normal, *inside, *group.normal)
+        if _nests(normal) > _MOST_NESTS or not is_chain(normal, scope):
+            return None
+        if not passed.precedes(Effects.of(group.normal, scope, False)) and not (
+            _arrays(run.normal) & _arrays(group.normal)
+        ):
+            return None
+        return before, _Group(normal, (*run.written, *inside, *group.written), normal, scope)
 
     def _is_pinned(self, body: Body) -> bool:
         return self._observable and any(check.ordered for check in checks(body))
@@ -111,6 +180,8 @@ class _Cutter:
     def _take_fill(self, items: list[Stmt | _Group], nest: _Group) -> _Group | None:
         """Removes the last item if it only sets the values that `nest` accumulates into."""
         if not items or not isinstance(fill := items[-1], _Group) or self._is_pinned(nest.normal):
+            return None
+        if fill.is_time_loop or nest.is_time_loop:
             return None
         stores = (stmt for stmt in walk.statements(nest.normal) if isinstance(stmt, Store))
         if _filled(fill.normal) not in {store.buffer for store in stores if store.accumulate}:
@@ -121,12 +192,13 @@ class _Cutter:
     def _join(self, first: Stmt | _Group, second: Stmt | _Group) -> _Group | None:
         assert isinstance(first, _Group) and isinstance(second, _Group)
         normal, scope = first.normal + second.normal, second.scope
+        if first.is_time_loop or second.is_time_loop:
+            return None
         if len(normal) > _MOST_NESTS or self._is_pinned(normal):
             return None
         (*before, earlier), (*preamble, later) = first.fused, second.fused
         assert isinstance(earlier, For) and isinstance(later, For)
-        # A row's worth of work beside an unrelated plane's would only get in the way of its tiles.
-        if depth((earlier,)) != depth((later,)) and not _related(first.normal, second.normal):
+        if not go_together(first.fused, second.fused):
             return None
         if preamble:
             passed, moved = (Effects.of(b, scope, True) for b in ((earlier,), tuple(preamble)))
@@ -195,8 +267,25 @@ def _body(item: Stmt | _Group) -> Body:
     return item.normal if isinstance(item, _Group) else (item,)
 
 
-def _related(first: Body, second: Body) -> bool:
-    return bool(walk.written(first) & walk.free(second).keys())
+def _stretches(items: list[Stmt | _Group]) -> Iterator[list[Stmt | _Group]]:
+    """The items, cut wherever no temporary is on its way from one group to another."""
+    local = {item.buffer.name for item in items if isinstance(item, Alloc)}
+    used = [_arrays(item.normal) & local if isinstance(item, _Group) else set() for item in items]
+    last = {name: position for position, names in enumerate(used) for name in names}
+    start = needed = 0
+    for position, names in enumerate(used):
+        needed = max([needed, *(last[name] for name in names)])
+        if needed <= position:
+            yield items[start : position + 1]
+            start = position + 1
+
+
+def _nests(body: Body) -> int:
+    return sum(isinstance(stmt, For) for stmt in body)
+
+
+def _arrays(body: Body) -> set[str]:
+    return {name for name, thing in walk.free(body).items() if getattr(thing, "shape", ())}
 
 
 def _filled(body: Body) -> Buffer | None:

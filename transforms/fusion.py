@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tuner.transforms import build, dependences, walk
+from tuner.transforms import build, dependences, loops, walk
 from tuner.transforms.expr import Expr
 from tuner.transforms.gathering import Effects, Entry, gather
 from tuner.transforms.ir import Body, For, Stmt
@@ -45,6 +45,12 @@ def merge(first: For, second: For, scope: Scope) -> For:
     return replace(first, body=unordered(first.body + aligned.body))
 
 
+def go_together(first: Body, second: Body) -> bool:
+    """A row's worth of work beside an unrelated plane's would only get in the way of its tiles."""
+    alike = loops.depth(first[-1:]) == loops.depth(second[-1:])
+    return alike or bool(walk.written(first) & walk.free(second).keys())
+
+
 def _equal(a: Expr, b: Expr, scope: Scope) -> bool:
     return a == b or scope.facts.same(a, b)
 
@@ -56,6 +62,8 @@ def fuse(body: Body, scope: Scope, depth: int, refusals: list[str] | None = None
 
     def join(first: Stmt, second: Stmt) -> Stmt | None:
         assert isinstance(first, For) and isinstance(second, For)
+        if not go_together((first,), (second,)):
+            return None
         try:
             return merge(first, second, scope)
         except Refusal as refusal:

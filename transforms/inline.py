@@ -11,8 +11,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tuner.transforms import aliasing
-from tuner.transforms.expr import ONE, Address, Buffer, Expr, Load, Op, Var
+from tuner.transforms import aliasing, build
+from tuner.transforms.expr import ONE, Address, Buffer, Const, Expr, Load, Op, Var
 from tuner.transforms.ir import (
     Body,
     Check,
@@ -70,11 +70,11 @@ def _size(stmt: Stmt) -> int:
     return sum(1 for _ in subexpressions(*expressions(stmt)))
 
 
-def _is_cheap(value: Expr) -> bool:
-    """Whether computing it again costs no more than loading it."""
+def _is_cheap(value: Expr, axes: set[Var]) -> bool:
+    """Whether computing it again costs no more than loading it. Broadcast operands are cached."""
     names = [node.name for node in subexpressions(value) if isinstance(node, Op)]
     costly = any(name in MATHS or name in DIVISIONS or name in ("choose", "wrap") for name in names)
-    sources = [load.buffer for load in loads(value)]
+    sources = [load.buffer for load in loads(value) if axes <= variables(*load.index)]
     if len(sources) == 2 and sources[0] == sources[1]:
         return not costly and len(names) == 1  # A difference of neighbours.
     return not costly and len(names) <= _CHEAP_OPERATIONS and len(sources) <= 1
@@ -88,12 +88,23 @@ def _load_sites(
     own = None if around is None else around | {var for var, extent in axes if extent != ONE}
     for load in loads(*expressions(stmt)):
         if load.buffer == buffer:
-            alone = [variables(part) & own for part in load.index if not loads(part)] if own else []
-            yield stmt, own is not None and own <= {v for s in alone if len(s) == 1 for v in s}
+            told = (_told_by(part, own, dict(axes)) for part in load.index) if own else ()
+            yield stmt, own is not None and own <= set().union(*told)
     inside = None if around is None or isinstance(stmt, While) else around | set(counters(stmt))
     for body in bodies(stmt):
         for inner in body:
             yield from _load_sites(inner, buffer, inside)
+
+
+def _told_by(subscript: Expr, counters: frozenset[Var], extents: dict[Var, Expr]) -> set[Var]:
+    """The counters that follow from a subscript's value, as both do from `2 * i + k` if `k < 2`."""
+    used = set() if loads(subscript) else variables(subscript) & counters
+    if len(used) == 2:
+        terms = build.linear(subscript)[0]
+        fine, coarse = sorted(used, key=lambda var: terms.get(var, 0))
+        if terms.get(fine) == 1 and extents.get(fine) == Const(terms.get(coarse, 0)):
+            return used
+    return used if len(used) == 1 else set()
 
 
 class _Inliner:
@@ -167,7 +178,7 @@ class _Inliner:
 
     def _pays(self, stmt: Map, users: list[Stmt]) -> bool:
         sites = [site for user in users for site in _load_sites(user, stmt.out, frozenset())]
-        size, cheap = _size(stmt), _is_cheap(stmt.value)
+        size, cheap = _size(stmt), _is_cheap(stmt.value, {v for v, n in stmt.axes if n != ONE})
         if any(_size(user) + size > _LARGEST_STATEMENT for user, _ in sites):
             return False
         if cheap and not loads(stmt.value):

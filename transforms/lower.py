@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from tuner.transforms import aliasing, build
 from tuner.transforms.bounds import Facts
 from tuner.transforms.compaction import uncompacted
+from tuner.transforms.components import unrolled
 from tuner.transforms.errors import Span
 from tuner.transforms.expr import ONE, TRUE, ZERO, Buffer, Expr, Load, Op, Var
 from tuner.transforms.inline import inline
@@ -26,7 +28,10 @@ from tuner.transforms.ir import (
     Store,
     Update,
 )
+from tuner.transforms.pruning import prune
 from tuner.transforms.simplify import keeps_order, recognise_accumulations, structure
+from tuner.transforms.specialise import with_constant_tables
+from tuner.transforms.views import without_views
 from tuner.transforms.walk import (
     Substitution,
     loads,
@@ -42,6 +47,13 @@ def tidy(program: Program) -> Program:
     inlined = inline(replace(program, body=structure(program.body)))
     fused = uncompacted(inlined)
     return inlined if fused.body == inlined.body else inline(fused)
+
+
+def simplified(program: Program, samples: Mapping[str, Any], tables: Sequence[str]) -> Program:
+    """A tidy program with less in the way of fusion. It may assume that `samples` are typical."""
+    changed = prune(unrolled(without_views(program, samples)))
+    changed = prune(with_constant_tables(changed, samples, tables))
+    return program if changed == program else inline(changed)
 
 
 def lower(program: Program) -> Program:

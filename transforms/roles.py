@@ -9,6 +9,7 @@ Roles are given along a nest's heaviest path of loops, passing over tiny constan
     parallel.K, reduction.K, serial.K      the loops of each kind, from the outside in
 
 A loop beside that path shares the roles of the loop at its height there, if their bounds agree.
+Nests of equal depth in one time loop each have all their roles.
 Every innermost loop is `inner`, and every path has its `unit`.
 """
 
@@ -87,7 +88,9 @@ def _in_nest(paths: list[Path], kinds: Mapping[str, str]) -> Iterator[tuple[str,
     taken = {loop.axis for loop in main}
     for path in paths:
         side = tuple(loop for loop in path if loop.axis not in taken)
-        if side:
+        if len(side) == len(main) - 1 > 0 and kinds[main[0].axis] == "serial":
+            yield from _along(path, kinds).items()
+        elif side:
             yield from (("inner", side[-1]), ("unit", _unit(side, kinds)))
         for loop, peer in zip(reversed(side), reversed(main), strict=False):
             if (loop.lower, loop.upper) == (peer.lower, peer.upper):

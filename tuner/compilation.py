@@ -32,10 +32,11 @@ def compile_variant(
     kwargs: Mapping[str, Any],
     options: Options,
     speculate: bool = True,
+    specialise: bool = True,
 ) -> Manifest:
     with printing.allowed(options.strict):
-        prepared = pipeline.prepare(function, args, kwargs, options.math, speculate)
-    if options.trials and speculate and prepared.pure:
+        prepared = pipeline.prepare(function, args, kwargs, options.math, speculate, specialise)
+    if options.trials and specialise and prepared.pure:
         from tuner.search.tuning import tune
 
         tune(function, args, kwargs, db=options.db, math=options.math, trials=options.trials)

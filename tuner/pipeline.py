@@ -9,16 +9,17 @@ from typing import Any, Literal
 import numpy as np
 
 from tuner.codegen.c import generate
-from tuner.frontend.trace import deep_stack, trace
+from tuner.frontend.trace import Trace, deep_stack, trace
 from tuner.runtime import host, toolchain
 from tuner.runtime.binding import Binder, plain_function
 from tuner.runtime.identity import digest
-from tuner.runtime.interface import Interface
+from tuner.runtime.interface import Interface, Read
 from tuner.transforms.cut import assemble, cut
 from tuner.transforms.ir import Body, Math, Program
-from tuner.transforms.lower import lower, tidy
+from tuner.transforms.lower import lower, simplified, tidy
 from tuner.transforms.printer import show_program
 from tuner.transforms.recipe import Recipe
+from tuner.transforms.specialise import with_small_constants
 from tuner.transforms.subgraph import Subgraph
 
 
@@ -76,18 +77,36 @@ def prepare(
     kwargs: Mapping[str, Any] | None = None,
     math: Math = "safe",
     speculate: bool = True,
+    specialise: bool = True,
 ) -> Prepared:
-    """Raises `Unsupported` for what cannot be compiled. Nothing of the user's is run."""
+    """Raises `Unsupported` for what cannot be compiled. Nothing of the user's is run.
+
+    Without `speculate`, few things are assumed. Without `specialise`, small sizes stay variable.
+    """
     function, leading = plain_function(function)
     traced = trace(function, Binder(function)((*leading, *args), kwargs or {}), math, speculate)
     with deep_stack():
-        array_program = tidy(traced.program)
+        typical = traced.samples if speculate and specialise else {}
+        array_program = with_small_constants(tidy(traced.program), typical)
+        array_program = simplified(array_program, typical, _captured(traced))
         program, subgraphs = cut(lower(array_program))
         text = show_program(replace(array_program, name="", guards=(), ranges=()))
     key = digest(text)
     size = sum(value.nbytes for value in traced.inputs if isinstance(value, np.ndarray))
     parts = traced.interface, traced.inputs, traced.samples
     return Prepared(program.name, key, size, array_program, program, subgraphs, *parts)
+
+
+def _captured(traced: Trace) -> list[str]:
+    """The names of the arrays that do not come from the arguments."""
+    reads = traced.interface.reads
+
+    def is_passed(read: Read) -> bool:
+        return read.how == "argument" or (read.parent >= 0 and is_passed(reads[read.parent]))
+
+    arrays = (read for read in reads if read.expect[0] == "array")
+    pairs = zip(traced.program.parameters, arrays, strict=True)
+    return [buffer.name for buffer, read in pairs if not is_passed(read)]
 
 
 def emit(prepared: Prepared, bodies: Sequence[Body], timers: bool = False) -> str:

@@ -5,11 +5,15 @@ from tuner.transforms.steps.blas import Blas, Gemm
 from tuner.transforms.steps.blocks import Blocks
 from tuner.transforms.steps.fuse import Fuse
 from tuner.transforms.steps.interchange import Interchange
+from tuner.transforms.steps.layout import Layout
 from tuner.transforms.steps.pack import Pack
 from tuner.transforms.steps.parallelise import Parallelise
+from tuner.transforms.steps.pipeline import Pipeline
+from tuner.transforms.steps.recompute import Recompute
 from tuner.transforms.steps.schedule import Step
 from tuner.transforms.steps.skew import Skew
 from tuner.transforms.steps.tile import Tile
+from tuner.transforms.steps.time_tile import TimeTile
 from tuner.transforms.steps.unroll_jam import UnrollJam
 from tuner.transforms.steps.vectorise import Vectorise
 
@@ -19,9 +23,13 @@ STEPS: tuple[type[Step], ...] = (
     Blas,
     Gemm,
     Pack,
+    Recompute,
     Fuse,
     Skew,
+    TimeTile,
+    Pipeline,
     Interchange,
+    Layout,
     Tile,
     Parallelise,
     UnrollJam,
@@ -37,11 +45,15 @@ __all__ = [
     "Fuse",
     "Gemm",
     "Interchange",
+    "Layout",
     "Pack",
     "Parallelise",
+    "Pipeline",
+    "Recompute",
     "Skew",
     "Step",
     "Tile",
+    "TimeTile",
     "UnrollJam",
     "Vectorise",
 ]

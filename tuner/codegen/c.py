@@ -16,12 +16,12 @@ from tuner.codegen import sums, work
 from tuner.codegen.expressions import Spelling, element_type, string, word_field
 from tuner.codegen.failures import number_checks
 from tuner.codegen.prelude import C_TYPES, Prelude
-from tuner.codegen.storage import Storage, constant_size, extents, with_distinct_buffers
+from tuner.codegen.storage import Storage, constant_size, extents, is_cell, with_distinct_buffers
 from tuner.codegen.text import Text
 from tuner.codegen.vector.loops import Target, VectorLoop, is_supported
 from tuner.runtime.interface import DTYPES, Request
 from tuner.transforms import build
-from tuner.transforms.expr import ITEMSIZE, POINTER, THREADS, Buffer, Const, Expr, Load, Var
+from tuner.transforms.expr import ITEMSIZE, THREADS, Buffer, Const, Expr, Load, Var
 from tuner.transforms.ir import (
     Alias,
     Alloc,
@@ -222,7 +222,7 @@ class _Writer:
     def _allocate(self, buffer: Buffer) -> None:
         c, home = self._c, self.storage.homes.get(buffer.name)
         kind, name = element_type(buffer.dtype), c.name(buffer.name)
-        if buffer.dtype == POINTER:
+        if is_cell(buffer):
             return
         if home is None:
             size = f"[{max(constant_size(buffer) or 0, 1)}] __attribute__((aligned(64)))"
@@ -273,7 +273,7 @@ class _Writer:
             if isinstance(thing, Var):
                 parameters.append(f"{C_TYPES[thing.dtype]} {name}")
                 arguments.append(name)
-            elif thing.dtype == POINTER:
+            elif is_cell(thing):
                 continue
             elif thing.shape:
                 parameters.append(f"{kind} *{restrict}{name}")

@@ -44,7 +44,7 @@ class Storage:
         self.scratch_slots = self.result_slots = 0
         self._roots = aliasing.roots(body)
         allocated = {s.buffer.name: s.buffer for s in statements(body) if isinstance(s, Alloc)}
-        pointers = (name for name, buffer in allocated.items() if buffer.dtype == POINTER)
+        pointers = (name for name, buffer in allocated.items() if is_cell(buffer))
         self.cells = {name: number for number, name in enumerate(pointers)}
         returned = set(aliasing.returned_roots(body))
         for name in allocated:
@@ -95,6 +95,11 @@ def with_distinct_buffers(body: Body) -> Body:
         return tuple(map_bodies(stmt, block) for stmt in renamed)
 
     return block(body)
+
+
+def is_cell(buffer: Buffer) -> bool:
+    """Whether it holds the place of an array. A table of pointers keeps none of them alive."""
+    return buffer.dtype == POINTER and not buffer.shape
 
 
 def constant_size(buffer: Buffer) -> int | None:

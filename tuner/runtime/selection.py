@@ -19,6 +19,7 @@ from tuner.runtime.options import Options
 from tuner.runtime.variants import Manifest, Shelf, Variant, current_stamps
 from tuner.transforms.errors import Span, Unsupported
 
+_SPECIALISED_VARIANTS = 3
 _SPECULATIVE_VARIANTS = 6
 """For one kind of arguments. Later variants assume less, so that they serve more calls."""
 _MOST_VARIANTS = 32
@@ -123,9 +124,9 @@ class Selector:
             raise Unsupported(where, problem, "pass them in arrays")
         from tuner.compilation import compile_variant
 
-        speculate = self._compiled[kind] < _SPECULATIVE_VARIANTS
+        bold = (self._compiled[kind] < n for n in (_SPECULATIVE_VARIANTS, _SPECIALISED_VARIANTS))
         try:
-            manifest = compile_variant(self._function, args, kwargs, self._options, speculate)
+            manifest = compile_variant(self._function, args, kwargs, self._options, *bold)
         except Unsupported as refusal:
             record.write(refusal)
             raise

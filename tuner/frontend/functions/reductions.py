@@ -260,7 +260,8 @@ def _position_of(
             position = build.add(build.mul(position, array.shape[k]), index[k])
         found = build.equal(value, arrays.element(best, index))
         found = build.any_of(found, Op("isnan", (value,), BOOL)) if is_float(array.dtype) else found
-        return build.select(found, position, build.identity("minimum", INDEX))
+        last = build.sub(build.product(array.shape[k] for k in axes), 1)
+        return build.select(found, position, last)
 
     candidates = arrays.tabulate(b, array.shape, candidate, arrays.memory_order(array))
     return finished(b, reduced(b, "minimum", candidates, axes, INDEX), axes, keepdims, out)

@@ -1,0 +1,89 @@
+"""Writing out the short loops over components, so that the long loops inside them can be fused.
+
+Nine statements, one for each direction of a lattice or each tap of a filter, make one pass over
+their arrays. A loop over the nine makes nine.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tuner.transforms import build, walk
+from tuner.transforms.expr import Const, Expr, Load, Var
+from tuner.transforms.ir import Body, For, Let, Map, Program, Reduce, Stmt, Update
+from tuner.transforms.renaming import Renamer, binders
+from tuner.transforms.specialise import SMALL
+from tuner.transforms.strides import layout
+
+_MOST_STATEMENTS = 32
+"""How many array statements one loop may become."""
+_MOST_TERMS = 9
+
+
+def unrolled(program: Program) -> Program:
+    names = Renamer(program.body, program.overlaps)
+    fixed = set().union(*program.overlaps)
+
+    def rule(stmt: Stmt) -> Body:
+        if isinstance(stmt, Reduce):
+            return (_written_out(stmt),)
+        if not isinstance(stmt, For) or not _is_over_components(stmt):
+            return (stmt,)
+        if fixed & {thing.name for thing in binders(stmt.body)}:
+            return (stmt,)
+        counts = range(build.integer_of(stmt.lower) or 0, build.integer_of(stmt.upper) or 0)
+        return tuple(s for k in counts for s in names.copy(stmt.body, {stmt.var: Const(k)}))
+
+    return replace(program, body=walk.rewrite_statements(program.body, rule))
+
+
+def _is_over_components(loop: For) -> bool:
+    first, stop = build.integer_of(loop.lower), build.integer_of(loop.upper)
+    if first is None or stop is None or not 0 < stop - first <= SMALL:
+        return False
+    arrays = [stmt for stmt in loop.body if not isinstance(stmt, Let)]
+    if not 0 < len(arrays) * (stop - first) <= _MOST_STATEMENTS:
+        return False
+    if not all(isinstance(stmt, Map | Update) and _is_long(stmt) for stmt in arrays):
+        return False
+    moving = {loop.var}
+    for stmt in loop.body:
+        if isinstance(stmt, Let) and walk.variables(stmt.value) & moving:
+            moving.add(stmt.var)
+    return _gains(arrays, moving, {thing.name for thing in binders(loop.body)})
+
+
+def _is_long(stmt: Map | Update | Reduce) -> bool:
+    return any(not isinstance(extent, Const) for _, extent in stmt.axes)
+
+
+def _gains(arrays: list[Stmt], moving: set[Var], local: set[str]) -> bool:
+    """Whether the components share an array, or read one at shifts of their own."""
+    selects = shares = False
+    for stmt in arrays:
+        axes = set(walk.counters(stmt))
+        own = [Load(stmt.buffer, stmt.index)] if isinstance(stmt, Update) else []
+        for element in own + walk.loads(*walk.expressions(stmt)):
+            used = [walk.variables(subscript) for subscript in element.index]
+            if element.buffer.name not in local and any(part & axes for part in used):
+                selects |= any(part & moving for part in used)
+                shares |= all(part & axes for part in used if part & moving)
+                shares |= any(part & axes and part & moving for part in used)
+    return selects and shares
+
+
+def _written_out(reduce: Reduce) -> Stmt:
+    """A short sum across planes, as one expression."""
+    if len(reduce.over) != 1 or not _is_long(reduce) or reduce.accumulate != "sum":
+        return reduce
+    ((counter, extent),) = reduce.over
+    count, axes = build.integer_of(extent), {var for var, _ in reduce.axes}
+    planes = [load for load in walk.loads(reduce.value) if axes <= walk.variables(*load.index)]
+    if count is None or count > _MOST_TERMS or not planes:
+        return reduce
+    if any(counter in walk.variables(one.index[layout(one.buffer)[0]]) for one in planes):
+        return reduce
+    total: Expr = reduce.initial
+    for k in range(count):
+        total = build.op("add", (total, walk.substitute(reduce.value, {counter: Const(k)})))
+    return Map(reduce.out, reduce.axes, total, span=reduce.span)
