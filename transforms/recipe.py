@@ -27,7 +27,7 @@ def apply(recipe: Recipe, subgraph: Subgraph, machine: Machine) -> Body:
     """The subgraph's statements under the recipe. Raises `IllegalStep` at the first refusal."""
     schedule = Schedule.start(subgraph, machine)
     for step in recipe:
-        schedule = step.apply(schedule)
+        schedule = schedule.then(step)
     return finish(schedule.body, schedule.scope)
 
 
@@ -36,7 +36,7 @@ def adapt(recipe: Recipe, subgraph: Subgraph, machine: Machine) -> tuple[Recipe,
     schedule, accepted = Schedule.start(subgraph, machine), []
     for step in recipe:
         try:
-            schedule = step.apply(schedule)
+            schedule = schedule.then(step)
         except IllegalStep:
             continue
         accepted.append(step)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import ClassVar
 
 from tuner.transforms.errors import IllegalStep
@@ -16,6 +17,8 @@ from tuner.transforms.roles import axes_by_role, is_role
 from tuner.transforms.scope import Scope, rewrite_loops
 from tuner.transforms.subgraph import Subgraph
 
+_REMEMBERED = 32
+
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
@@ -26,10 +29,24 @@ class Schedule:
     body: Body
     cast: Body
     _roles: dict[str, frozenset[str]]
+    _next: dict[Step, Schedule | str] = field(default_factory=dict, init=False, compare=False)
 
     @staticmethod
     def start(subgraph: Subgraph, machine: Machine) -> Schedule:
-        return Schedule(subgraph, machine, subgraph.body, subgraph.body, {})
+        return _start(subgraph, machine, id(subgraph))
+
+    def then(self, step: Step) -> Schedule:
+        """`step.apply`, remembered: the recipes of one search mostly begin alike."""
+        if step not in self._next:
+            if len(self._next) >= _REMEMBERED:
+                del self._next[next(reversed(self._next))]
+            try:
+                self._next[step] = step.apply(self)
+            except IllegalStep as refusal:
+                self._next[step] = refusal.reason
+        if isinstance(outcome := self._next[step], str):
+            raise IllegalStep(step, outcome)
+        return outcome
 
     @property
     def scope(self) -> Scope:
@@ -76,6 +93,12 @@ class Schedule:
         return replace(self, body=body)
 
 
+@lru_cache(maxsize=16)
+def _start(subgraph: Subgraph, machine: Machine, identity: int) -> Schedule:
+    """By identity, since equal subgraphs may differ in what is known around them."""
+    return Schedule(subgraph, machine, subgraph.body, subgraph.body, {})
+
+
 class Step(ABC):
     """One rewrite. Subclasses are frozen dataclasses whose fields are JSON scalars."""
 
@@ -88,13 +111,13 @@ class Step(ABC):
     """The values allowed in each of the other fields."""
 
     def __post_init__(self) -> None:
-        for field in self.role_fields:
-            if not is_role(getattr(self, field)):
-                raise ValueError(f"{self.name}: {getattr(self, field)!r} is not a role")
-        for field, allowed in self.choices.items():
-            value = getattr(self, field)
+        for name in self.role_fields:
+            if not is_role(getattr(self, name)):
+                raise ValueError(f"{self.name}: {getattr(self, name)!r} is not a role")
+        for name, allowed in self.choices.items():
+            value = getattr(self, name)
             if type(value) is not type(allowed[0]) or value not in allowed:
-                raise ValueError(f"{self.name}: {field} is {value!r}, which is not in {allowed}")
+                raise ValueError(f"{self.name}: {name} is {value!r}, which is not in {allowed}")
 
     @abstractmethod
     def apply(self, schedule: Schedule) -> Schedule:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -99,7 +99,7 @@ class Harness:
         if not self.plain.ok:
             raise Mismatch(f"the compiled code disagrees with the original: {self.plain.detail}")
 
-    def build(self, programs: Sequence[Sequence[Body]], timers: bool) -> list[Path | Result]:
+    def build(self, programs: Iterable[Sequence[Body]], timers: bool) -> list[Path | Result]:
         """Compiles in parallel. All have finished on return, so none disturbs a measurement."""
         sources = (pipeline.emit(self.prepared, bodies, timers) for bodies in programs)
         with ThreadPoolExecutor(compilers()) as pool:

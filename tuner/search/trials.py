@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -22,6 +22,10 @@ Changes: TypeAlias = Mapping[int, Candidate]
 """New candidates, by the position of their case."""
 
 _NEGLIGIBLE = 0.015
+_FULL_SHARE = 0.15
+"""A case with this share of the time changes in every trial."""
+_FIRST_TURNS = 3.0
+_BATCHES = 2
 _CLOSE = 1.15
 _FINALISTS = 4
 
@@ -37,6 +41,7 @@ class Search:
         self.fastest: Lineup = tuple(case.plain for case in self._cases)
         self.fastest_seconds = harness.plain.seconds
         self.failures: Counter[str] = Counter()
+        self._turns = [_FIRST_TURNS] * len(studies)
 
     def resume(self, lineups: Sequence[Lineup]) -> None:
         """Times what earlier runs found. These are not new candidates, so they are not trials."""
@@ -45,12 +50,12 @@ class Search:
             self._try(lineup, built, dict(enumerate(lineup)))
 
     def run(self, after_trial: Callable[[], None]) -> None:
-        while count := self._budget.allows(compilers()):
-            batch = [changes for _ in range(count) if (changes := self._propose())]
+        while count := self._budget.allows(_BATCHES * compilers()):
+            batch: list[tuple[Changes, Lineup]] = []
+            libraries = self._build(self._proposals(count, batch))
             if not batch:
                 return
-            lineups = [self._lineup(changes) for changes in batch]
-            for changes, lineup, built in zip(batch, lineups, self._build(lineups), strict=True):
+            for (changes, lineup), built in zip(batch, libraries, strict=True):
                 if self._budget.allows(1):
                     self._try(lineup, built, changes)
                     self._budget.count(sum(study.best_seconds for study in self._studies))
@@ -77,21 +82,34 @@ class Search:
         positions = range(len(self._studies))
         return max(positions, key=lambda k: self._studies[k].best_seconds, default=None)
 
-    def _propose(self) -> Changes:
-        """A case with a negligible share of the time keeps its best: less to apply and compile."""
+    def _proposals(self, count: int, batch: list[tuple[Changes, Lineup]]) -> Iterator[Lineup]:
+        """Given one by one, so that each compiles while the next is worked out."""
+        while len(batch) < count and (changes := self._propose() or self._propose(everywhere=True)):
+            batch.append((changes, self._lineup(changes)))
+            yield batch[-1][1]
+
+    def _propose(self, everywhere: bool = False) -> Changes:
+        """A case gets new candidates in proportion to its time: there is less to apply and compile.
+
+        One with a negligible share keeps its best.
+        """
         total = sum(study.best_seconds for study in self._studies)
         threshold = min(_NEGLIGIBLE, 0.2 / max(len(self._studies), 1)) * total
-        return {
-            position: candidate
-            for position, study in enumerate(self._studies)
-            if study.best_seconds > threshold and (candidate := study.propose()) is not None
-        }
+        changes = {}
+        for position, study in enumerate(self._studies):
+            if study.best_seconds > threshold:
+                self._turns[position] += min(study.best_seconds / total / _FULL_SHARE, 1)
+                due = everywhere or self._turns[position] >= 1
+                if due and (candidate := study.propose()) is not None:
+                    changes[position] = candidate
+                self._turns[position] -= due and not everywhere
+        return changes
 
     def _lineup(self, changes: Changes) -> Lineup:
         return tuple(changes.get(k) or study.best for k, study in enumerate(self._studies))
 
-    def _build(self, lineups: Sequence[Lineup]) -> list[Path | Result]:
-        programs = [bodies_of(self._cases, lineup) for lineup in lineups]
+    def _build(self, lineups: Iterable[Lineup]) -> list[Path | Result]:
+        programs = (bodies_of(self._cases, lineup) for lineup in lineups)
         return self._harness.build(programs, timers=True)
 
     def _time(self, lineup: Lineup, built: Path | Result) -> Result:
