@@ -33,14 +33,19 @@ def apply(recipe: Recipe, subgraph: Subgraph, machine: Machine) -> Body:
 
 def adapt(recipe: Recipe, subgraph: Subgraph, machine: Machine) -> tuple[Recipe, Body]:
     """The steps of the recipe that are accepted here, and the statements under them."""
-    schedule, accepted = Schedule.start(subgraph, machine), []
+    steps, schedule = accepted(recipe, subgraph, machine)
+    return steps, finish(schedule.body, schedule.scope)
+
+
+def accepted(recipe: Recipe, subgraph: Subgraph, machine: Machine) -> tuple[Recipe, Schedule]:
+    schedule, steps = Schedule.start(subgraph, machine), []
     for step in recipe:
         try:
             schedule = schedule.then(step)
         except IllegalStep:
             continue
-        accepted.append(step)
-    return tuple(accepted), finish(schedule.body, schedule.scope)
+        steps.append(step)
+    return tuple(steps), schedule
 
 
 def _parameters(step: Any) -> dict[str, Any]:

@@ -10,18 +10,23 @@ from tuner.transforms.steps import (
     Fuse,
     Gemm,
     Interchange,
+    Layout,
     Pack,
     Parallelise,
+    Pipeline,
+    Recompute,
     Skew,
     Tile,
+    TimeTile,
     UnrollJam,
     Vectorise,
 )
 
 _THREADS = Parallelise("free")
 _VECTORS = Vectorise("unit", 2)
+_PLAIN = (_THREADS, _VECTORS)
 
-CAUTIOUS: Recipe = (Blas(), Fuse(), _THREADS, _VECTORS)
+CAUTIOUS: Recipe = (Gemm(), Pack(), Fuse(), TimeTile(), Pipeline(), *_PLAIN)
 """Good nearly everywhere. It is used through `adapt` when nothing better is known."""
 
 TEMPLATES: tuple[Recipe, ...] = (
@@ -32,41 +37,46 @@ TEMPLATES: tuple[Recipe, ...] = (
     (Blas(parallel=False), Fuse(), _VECTORS),
     (Fuse(), _THREADS),
     # Streams: how much to fuse, and how many partial results to keep.
-    (_THREADS, _VECTORS),
-    (Fuse(1), _THREADS, _VECTORS),
+    (Blas(), Fuse(), *_PLAIN),
+    (Fuse(1), *_PLAIN),
     (Fuse(), _THREADS, Vectorise("unit", 4)),
+    (Fuse(), _THREADS, Vectorise("unit", 1)),
     (AsWritten(), _THREADS, Vectorise("inner", 2)),
+    # Time loops.
+    (Fuse(), TimeTile(4, 8), _THREADS, Vectorise("unit", 1)),
+    (Recompute(), Fuse(), TimeTile(64, 4), *_PLAIN),
+    (Fuse(), TimeTile(16, 16), _THREADS, UnrollJam("next", 2), Vectorise("unit", 1)),
+    # Pipelines.
+    (Recompute(), Fuse(), Pipeline(), _THREADS, Vectorise("unit", 1)),
+    (Fuse(), Pipeline("tiles", 16), *_PLAIN),
+    (Fuse(), Pipeline("shared", 8), *_PLAIN),
     # Uneven rows and rare branches.
-    (Fuse(), Parallelise("free", "cyclic", 4), Vectorise("inner", 1)),
     (Fuse(), Parallelise("free", "cyclic", 4), Vectorise("inner", 1, masks=False)),
     (Fuse(), Parallelise("free", "dynamic", 4), _VECTORS),
     (Fuse(), Parallelise("free", "dynamic", 256)),
-    (Fuse(), Parallelise("free", "balanced"), _VECTORS),
+    (Fuse(), Parallelise("free", "balanced"), Vectorise("inner", 1)),
     # Threads that share no accumulator.
     (Fuse(), Parallelise("parallel.0"), _VECTORS),
     # Rows that share their loads.
-    (Fuse(), _THREADS, UnrollJam("next", 4), _VECTORS),
+    (Gemm(), Pack(), Fuse(), _THREADS, UnrollJam("next", 4), _VECTORS),
     (Fuse(), UnrollJam("next", 4), _VECTORS),
-    (_THREADS, UnrollJam("third", 2), UnrollJam("next", 4), Vectorise("inner", 1)),
     # Transposes, and stencils whose planes outgrow the cache.
-    (Fuse(), Tile("inner", 128), Tile("next", 128), _THREADS, _VECTORS),
-    (Fuse(), Tile("inner", 16), _THREADS, _VECTORS),
-    (Fuse(), Tile("next", 256), _THREADS, _VECTORS),
+    (Fuse(), Tile("inner", 128), Tile("next", 128), *_PLAIN),
+    (Fuse(), Tile("inner", 16), *_PLAIN),
     # Lanes across short or serial inner loops.
+    (Fuse(), Layout("inner"), *_PLAIN),
+    (Fuse(), Layout("next"), _THREADS, Vectorise("next", 2)),
     (Fuse(), _THREADS, Vectorise("next", 2)),
     (Fuse(), _THREADS, Vectorise("outer", 2)),
-    (Fuse(), Interchange("next", "inner"), _THREADS, Vectorise("next", 2)),
+    (Fuse(), _THREADS, UnrollJam("next", 8), _VECTORS),
     # Factorisations, triangular solves, and rows of products.
-    (Blocks(16), Blas(), Fuse(), _THREADS, _VECTORS),
-    (Blocks(64), Blas(), Fuse(), _THREADS, _VECTORS),
+    (Blocks(16), Pack(), Fuse(), *_PLAIN),
+    (Blocks(64), Blas(), Fuse(), *_PLAIN),
     # Recurrences in two dimensions.
     (Skew(8), _VECTORS),
     (Skew(4, 256), _VECTORS),
     # Products over any semiring: packed on their own or within a batch, then unpacked.
-    (Pack(), Fuse(), _THREADS, _VECTORS),
+    (Pack(), Fuse(), *_PLAIN),
     (Fuse(2), _THREADS, Pack(parallel=False), _VECTORS),
-    (Gemm(), Pack(), Fuse(), _THREADS, UnrollJam("next", 4), _VECTORS),
     (Interchange("next", "inner"), _THREADS, UnrollJam("third", 4), _VECTORS),
-    (Interchange("third", "inner"), Tile("next", 32), _THREADS, UnrollJam("third", 4), _VECTORS),
-    (Tile("next", 64), _THREADS, UnrollJam("third", 4), UnrollJam("next", 2), Vectorise("unit", 1)),
 )

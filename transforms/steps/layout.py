@@ -48,7 +48,7 @@ class Layout(Step):
                 body = _copy(array, name, dimension, names) + _turned(body, array, name, dimension)
         if body == schedule.body:
             raise IllegalStep(self, "the loop steps through no array that could be turned")
-        return replace(schedule, body=body)
+        return schedule.regrouped(body)
 
     def describe(self) -> str:
         return f"lay out arrays along the {self.loop} loop"

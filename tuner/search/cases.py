@@ -52,6 +52,9 @@ class Case:
     def plain(self) -> Candidate:
         return self.candidate(Choice())
 
+    def legal(self, recipe: Recipe) -> Recipe:
+        return recipes.accepted(recipe, self.members[0], self.machine)[0]
+
     def candidate(self, choice: Choice) -> Candidate:
         """Applies the steps that are legal here."""
         adapted = [recipes.adapt(choice.recipe, member, self.machine) for member in self.members]

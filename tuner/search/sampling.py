@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import optuna
@@ -36,8 +37,8 @@ class Sampler:
             )
         )
 
-    def sample(self) -> dict[str, Any]:
-        trial = self._study.ask(self._distributions)
+    def sample(self, names: Iterable[str]) -> dict[str, Any]:
+        trial = self._study.ask({name: self._distributions[name] for name in names})
         # It is taught the recipe that is left once illegal steps are dropped, not this point.
         self._study.tell(trial, state=TrialState.FAIL)
         return {name: self._dimensions[name][at] for name, at in trial.params.items()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import random
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
@@ -15,6 +16,8 @@ from tuner.transforms.recipe import Recipe
 
 _SEEDS_FIRST = 8
 _ATTEMPTS = 12
+_LEADERS = 4
+_BETTER = 0.97
 
 
 class Study:
@@ -42,6 +45,8 @@ class Study:
         turns = [self._varied, self._seeded, self._varied, self._sampled]
         self._sources = itertools.chain(first, itertools.cycle(turns))
         self._exhausted = False
+        self._misses: Counter[str] = Counter()
+        """How often each coordinate was changed without that giving a new best."""
         self.tell(case.plain, plain_seconds)
 
     @property
@@ -72,6 +77,12 @@ class Study:
         if candidate not in self.seconds:
             self._lessons.append((candidate.recipe, seconds))
         if seconds is not None:
+            if self._misses and seconds < _BETTER * self.best_seconds:
+                ours, theirs = (
+                    space.point_of(c.recipe, self._dimensions) for c in (candidate, self.best)
+                )
+                for name in ours:
+                    self._misses[name] *= ours[name] == theirs[name]
             self.seconds[candidate] = min(seconds, self.seconds.get(candidate, seconds))
 
     # Finding the dimensions tries many steps, which a case that gets only seeds is spared.
@@ -85,6 +96,10 @@ class Study:
 
     def _fresh(self, choice: Choice) -> Candidate | None:
         if choice.recipe in self._asked:
+            return None
+        legal = self.case.legal(choice.recipe)
+        if legal in self._asked and len(self.case.members) == 1:
+            self._asked.add(choice.recipe)
             return None
         candidate = self.case.candidate(choice)
         known = candidate in self._seen or candidate.recipe in self._asked
@@ -102,19 +117,32 @@ class Study:
         for name, values in self._dimensions.items():
             here = values.index(point[name])
             for place, value in enumerate(values):
-                if place != here:
+                if place != here and space.is_open(name, point):
                     # Near values are likelier, but any may switch a step on. A parameter with
-                    # many values gets no more turns than one with two.
+                    # many values gets no more turns than one with two, and fewer once it failed.
                     steps = abs(place - here) if here and ordered(values) else 1
-                    moves.append((self._random.random() * steps * len(values), name, value))
+                    rarity = steps * len(values) * (1 + self._misses[name]) / space.promise(name)
+                    moves.append(((0.2 + self._random.random()) * rarity, name, value))
         for _, name, value in sorted(moves, key=lambda move: move[0]):
-            yield Choice(space.recipe_of({**point, name: value}), best.neighbour)
+            choice = Choice(space.recipe_of({**point, name: value}), best.neighbour)
+            self._misses[name] += choice.recipe not in self._asked
+            yield choice
 
     def _sampled(self) -> Iterator[Choice]:
+        """The space has the coordinates that the leaders use, so it grows as others catch up."""
         while self._lessons:
             self._sampler.teach(*self._lessons.pop(0))
-        for _ in range(_ATTEMPTS if self._dimensions else 0):
-            point = self._sampler.sample()
+        points = [space.point_of(one.recipe, self._dimensions) for one in self.ranked()[:_LEADERS]]
+        used = [
+            name
+            for name, values in self._dimensions.items()
+            if any(
+                space.is_open(name, p) and (space.is_parameter(name) or p[name] != values[0])
+                for p in points
+            )
+        ]
+        for _ in range(_ATTEMPTS if used else 0):
+            point = points[0] | self._sampler.sample(used)
             yield Choice(space.recipe_of(point), self._most_like(point).neighbour)
 
     def _most_like(self, point: Mapping[str, object]) -> Candidate:
