@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from tuner.transforms import build, walk
 from tuner.transforms.bounds import Facts, inequalities
-from tuner.transforms.expr import INDEX, Buffer, Expr, Var
+from tuner.transforms.expr import INDEX, Buffer, Expr, Op, Var
 from tuner.transforms.ir import Body, For, If, Let, Overlaps, Stmt
 
 THREADED = ("static", "dynamic")
@@ -59,7 +59,14 @@ class Scope:
         return all(map(self.in_range, index, buffer.shape))
 
     def in_range(self, subscript: Expr, extent: Expr) -> bool:
-        return self.facts.nonnegative(subscript) and self.facts.holds(build.less(subscript, extent))
+        """Whether it is so here, where a test that a `wrap` relies on may not have been made."""
+        needed = [build.less_equal(0, subscript), build.less(subscript, extent)]
+        for node in walk.subexpressions(subscript):
+            if isinstance(node, Op) and node.name == "wrap":
+                value, period = node.args
+                needed.append(build.less_equal(build.sub(0, period), value))
+                needed.append(build.less(value, build.mul(period, 2)))
+        return all(map(self.facts.holds, needed))
 
     def may_ignore(self, condition: Expr) -> bool:
         """Whether touching memory where `condition` fails cannot race with another thread.

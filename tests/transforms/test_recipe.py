@@ -109,7 +109,7 @@ def test_recipes_read_as_words():
 def test_adapt_drops_the_steps_that_are_refused():
     rows = subgraph(ROWS)
     kept, body = recipe.adapt(CAUTIOUS, rows, SMALL)
-    assert kept == CAUTIOUS[2:]
+    assert kept == CAUTIOUS[-2:]
     assert body == recipe.apply(kept, rows, SMALL)
 
 
