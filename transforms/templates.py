@@ -75,6 +75,7 @@ TEMPLATES: tuple[Recipe, ...] = (
     # Recurrences in two dimensions.
     (Skew(8), _VECTORS),
     (Skew(4, 256), _VECTORS),
+    (Skew(1, 256),),
     # Products over any semiring: packed on their own or within a batch, then unpacked.
     (Pack(), Fuse(), *_PLAIN),
     (Fuse(2), _THREADS, Pack(parallel=False), _VECTORS),
