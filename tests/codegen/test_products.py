@@ -126,6 +126,15 @@ def test_convolutions(convolution):
     check(convolution, (normal(3, 11, 13, 11), normal(5, 5, 11, 19, seed=1)), Pack())
 
 
+def test_blas_takes_the_axis_that_is_contiguous():
+    def transform(c, t):
+        return np.einsum("rj,iars->iajs", c, t)
+
+    source = check(transform, (normal(13, 9), normal(5, 6, 13, 11, seed=1)), Blas())
+    call = source[source.index("cx->gemm(") :].splitlines()[0]
+    assert call.count(", 1}") == 2
+
+
 def test_a_stack_of_matrices_is_one_call():
     source = check(lambda a, b: a @ b, (normal(6, 7, 9, 21), normal(21, 17, seed=1)), Blas())
     assert "for (" not in source[source.index("static int region_0") : source.index("cx->gemm(")]

@@ -180,6 +180,8 @@ class Spelling:
             return self._cast(args[0], kind, op.dtype)
         if name == "choose":
             return f"(({C_TYPES[op.dtype]})({args[0]} ? {args[1]} : {args[2]}))"
+        if name == "prefetch":
+            return f"(__builtin_prefetch({args[0]}, 0, 2), 0)"
         if name == "complex":
             return f"__builtin_complex({args[0]}, {args[1]})"
         if name in _PREFIX or (name in INFIX and (self._is_plain(op) or is_integer(op.dtype))):

@@ -191,8 +191,7 @@ class Helpers:
         if operation not in _templates(dtype):
             return self.prelude.define(name, self._library(name, operation, dtype))
         parameters, body = _templates(dtype)[operation].split(" |", 1)
-        size = ITEMSIZE[dtype]
-        offers = instructions.offers(operation, size, size * self.lanes, is_float(dtype))
+        offers = instructions.offers(operation, dtype, self.lanes)
         cases = "".join(
             f"\n#{'elif' if k else 'if'} defined {macro} && __has_builtin({builtin})\n"
             f"    {text.replace('@', builtin)}"

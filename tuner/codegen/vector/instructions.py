@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from tuner.transforms.expr import ITEMSIZE, DType
+
 _ROUNDINGS = {"floor": 9, "ceil": 10, "trunc": 11, "rint": 12}
 _ARM = {"sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "trunc": "btrunc", "rint": "rint"}
 _MASKED = {"load_where": "load", "store_where": "store"}
@@ -16,8 +18,11 @@ Offer = tuple[str, str, str]
 """The macro of the instruction set, the built-in function, and statements with `@` for it."""
 
 
-def offers(operation: str, element: int, size: int, is_float: bool) -> list[Offer]:
-    """For vectors of `size` bytes whose elements have `element` bytes."""
+def offers(operation: str, dtype: DType, lanes: int) -> list[Offer]:
+    element, is_float, is_signed = ITEMSIZE[dtype], dtype.startswith("f"), dtype.startswith("i")
+    size = element * lanes
+    if not is_float and operation in ("minimum", "maximum"):
+        return list(_extreme(operation[:3], element, size, is_signed))
     if size < 16 or not (is_float or operation == "any" or operation in _MASKED):
         return []
     if operation == "any":
@@ -41,6 +46,19 @@ def _any(size: int, element: int) -> Offer:
         return "__AVX2__" if size == 32 else "__SSE2__", name, f"return @(({_raw('char', size)})a);"
     name = f"__builtin_ia32_movmskps{'256' * (size == 32)}"
     return "__AVX__" if size == 32 else "__SSE2__", name, f"return @(({_raw('float', size)})a);"
+
+
+def _extreme(which: str, element: int, size: int, is_signed: bool) -> Iterator[Offer]:
+    """Of integers."""
+    kind, letter = {1: ("char", "b"), 2: ("short", "w"), 4: ("int", "d"), 8: ("long long", "q")}[
+        element
+    ]
+    name = f"__builtin_ia32_p{which}{'s' if is_signed else 'u'}{letter}{8 * size}"
+    a, b = (f"({_raw(kind, size)}){operand}" for operand in "ab")
+    if size == 64:
+        yield "__AVX512BW__", f"{name}_mask", f"return ($T)@({a}, {b}, {a}, -1);"
+    elif size >= 16 and element < 8:
+        yield "__AVX2__" if size == 32 else "__SSE4_1__", name, f"return ($T)@({a}, {b});"
 
 
 def _avx(operation: str, element: int, size: int) -> Iterator[Offer]:

@@ -28,6 +28,8 @@ _BLOCK = 64
 """How many terms one lane of a `sum` takes before it is added to the total."""
 _MOST_UNROLLED = 16
 """Vectors, in a loop with a constant trip count."""
+_FEW = 4
+"""Lanes. What so few leave over is as quickly done by scalars."""
 _LONG_BODY = 48
 """Operations. So many keep the processor busy without a second set of partial results."""
 
@@ -101,16 +103,26 @@ class VectorLoop:
                 self._reduction()
             elif trips is not None and trips <= _MOST_UNROLLED * self._lanes and self._count == 1:
                 self._constant(trips)
-            elif self._count == 1 and _is_idempotent(loop.body, self._target.overlaps):
+            elif self._overlap_pays() and _is_idempotent(loop.body, self._target.overlaps):
                 self._overlapping()
             else:
                 self._whole(self._end)
                 self._rest(self._end)
 
-    def _whole(self, end: str) -> None:
-        i, step = self._counter, self._lanes * self._count
-        with self._out.braces(f"{VECTOR_MARK} for (; {i} < {end} - {step - 1}; {i} += {step})"):
+    def _whole(self, end: str, resumes: bool = False) -> None:
+        """A loop that `resumes` counts from zero, or gcc works out every address anew."""
+        out, i, step = self._out, self._counter, self._lanes * self._count
+        at, limit = i, f"{end} - {step - 1}"
+        if resumes:
+            at, start = self._c.fresh("at"), self._c.fresh("start")
+            limit = f"{limit} - {start}"
+            out.line(f"int64_t {at} = 0, {start} = {i};")
+        with out.braces(f"{VECTOR_MARK} for (; {at} < {limit}; {at} += {step})"):
+            if resumes:
+                out.line(f"const int64_t {i} = {start} + {at};")
             self._body(self._parts(self._count))
+        if resumes:
+            out.line(f"{i} += {at};")
 
     def _constant(self, trips: int) -> None:
         """Every subscript of a register buffer becomes a constant, so it can stay in registers."""
@@ -125,15 +137,27 @@ class VectorLoop:
         if trips > 0:
             self._target.scalars(self._scalar_body)
 
+    def _overlap_pays(self) -> bool:
+        return self._count == 1 and (self._lanes > _FEW or is_costly(self._loop.body))
+
     def _overlapping(self) -> None:
-        """The last vector steps back to end with the loop, and repeats a few iterations."""
+        """The last vector steps back to end with the loop, and repeats a few iterations.
+
+        A costly body is written once, and the loop is entered again for that vector.
+        """
         out, i, end, lanes = self._out, self._counter, self._end, self._lanes
-        with out.braces(f"if ({i} < {end} - {lanes - 1}) for (;; {i} = {end} - {lanes})"):
-            with out.braces(f"{VECTOR_MARK} do"):
-                self._body(self._parts(1))
-            out.line(f"while (({i} += {lanes}) < {end} - {lanes - 1});")
-            out.line(f"if ({i} == {end}) break;")
-        self._one_by_one(end)
+        with out.braces(f"if ({i} < {end} - {lanes - 1})"):
+            if is_costly(self._loop.body):
+                with out.braces(f"for (;; {i} = {end} - {lanes})"):
+                    self._whole(end, resumes=True)
+                    out.line(f"if ({i} == {end}) break;")
+            else:
+                self._whole(end)
+                with out.braces(f"if ({i} < {end})"):
+                    out.line(f"{i} = {end} - {lanes};")
+                    self._body(self._parts(1))
+        with out.braces("else"):
+            self._one_by_one(end)
 
     def _rest(self, end: str) -> None:
         if not self._masks_pay():
@@ -194,7 +218,7 @@ class VectorLoop:
                 for part in parts:
                     start = part.vector(build.identity(how, partial.dtype))
                     out.line(f"{part.type(partial.dtype)} {part.name(partial.name)} = {start};")
-            self._whole(stop)
+            self._whole(stop, resumes=bool(summed))
             self._rest(stop)
             for total, how in self._totals.items():
                 self._fold(total, how, parts)

@@ -14,6 +14,7 @@ from tuner.transforms.expr import (
     BOOL,
     INDEX,
     ITEMSIZE,
+    ONE,
     ZERO,
     Affine,
     Buffer,
@@ -257,16 +258,28 @@ class Values:
         helpers, dtype = self.helpers, _in_memory(load.dtype)
         stride = self.variation.stride(load.buffer, load.index)
         if stride == 1 and self._is_open(load):
-            address = self._address(load, 1)
-            if is_complex(dtype):
-                return helpers.call("load", dtype, address)
-            return f"(*({helpers.type(dtype)} *){address})"
+            return self._contiguous(load)
         if stride == 1 and self.mask and not is_complex(dtype):
             mask = self._fitted(self.mask, dtype)
             return helpers.call("load_where", dtype, self._address(load, 1), mask)
         if stride and not self.mask and (picking := picker(helpers, dtype, stride)):
             return f"{picking}{self._address(load, stride)}"
-        return self._collected(self.c.expr(self.in_lane(load)), dtype)
+        gathered = self._collected(self.c.expr(self.in_lane(load)), dtype)
+        step = self.variation.distance(load.buffer, load.index)
+        if step is None or stride or self.mask or not self._moves_along_rows(load):
+            return gathered
+        return f"({self.c.expr(step)} == 1 ? {self._contiguous(load)} : {gathered})"
+
+    def _moves_along_rows(self, load: Load) -> bool:
+        """A step along a row that is only known at run time is most often 1."""
+        moves = zip(load.index, build.strides_of(load.buffer), strict=True)
+        return all(stride == ONE for at, stride in moves if not self.variation.is_uniform(at))
+
+    def _contiguous(self, load: Load) -> str:
+        dtype, address = _in_memory(load.dtype), self._address(load, 1)
+        if is_complex(dtype):
+            return self.helpers.call("load", dtype, address)
+        return f"(*({self.helpers.type(dtype)} *){address})"
 
     def store(self, element: Load, accumulate: str | None, value: Expr) -> str:
         """A statement."""
