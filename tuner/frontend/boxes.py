@@ -328,6 +328,10 @@ def enter(b: Builder, box: Boxed, given: Value, value: Value = None) -> None:
     families.admit(box.family, families.kind_of(b, given), kind)
     family = box.family
     assert family.key
+    counted = isinstance(value, Scalar) and not isinstance(value.expr, Const)
+    widened = counted and family.item and is_inexact(family.item.dtype) != is_inexact(value.dtype)
+    if isinstance(given, str) and widened:
+        raise Refusal("a dict gets integers and floats under names", "write it as one display")
     words = words_of(b, family.item, value) if family.item else []
     for leaf, part in zip(families.leaves(family.key), _flat(given), strict=True):
         if leaf.sort == "scalar":

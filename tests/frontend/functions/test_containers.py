@@ -282,6 +282,15 @@ def changes_a_stored_array(x, keys):
     table[keys[0]][0] = 1.0
 
 
+def mixes_fields(keys):
+    rows = []
+    for key in keys:
+        row = {"mean": key / 2}
+        row["count"] = key
+        rows.append(row)
+    return rows
+
+
 def holds_itself(keys):
     rows = [[] for _ in keys]
     for key in keys:
@@ -294,6 +303,7 @@ def holds_itself(keys):
         (order_of_strings, genome(), "order of this set"),
         (changes_its_argument, ([[1], [2, 3]], draws()), "came from elsewhere"),
         (changes_a_stored_array, (normal(3), draws()), "reached otherwise"),
+        (mixes_fields, (draws(),), "integers and floats"),
         (holds_itself, (draws(),), "others like itself"),
     ],
 )
