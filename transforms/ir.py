@@ -78,6 +78,8 @@ class For(_Located):
     block, thread    the two levels of a GPU grid
 
     `axis` names the normal-form loop that this one derives from, and survives tiling and copying.
+    Two hints may be ignored: a vector loop prefetches for the iteration of the loop around it that
+    is `ahead` further on, and one that `streams` stores past the caches.
     """
 
     var: Var
@@ -87,6 +89,8 @@ class For(_Located):
     kind: LoopKind = "serial"
     width: int = 1
     axis: str = field(default="", compare=False)
+    ahead: int = 0
+    streams: bool = False
 
 
 @dataclass(frozen=True, slots=True)

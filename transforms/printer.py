@@ -134,6 +134,7 @@ def _heading(stmt: Stmt) -> str:
         case For():
             kind = "range" if stmt.kind == "serial" else stmt.kind
             width = f", width={stmt.width}" if stmt.width != 1 else ""
+            width += f", ahead={stmt.ahead}" * bool(stmt.ahead) + ", streams" * stmt.streams
             return f"for {stmt.var.name} in {kind}({_list((stmt.lower, stmt.upper))}{width}):"
         case While():
             return "repeat:"

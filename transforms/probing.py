@@ -19,9 +19,11 @@ from tuner.transforms.steps import (
     Pack,
     Parallelise,
     Pipeline,
+    Prefetch,
     Recompute,
     Skew,
     Step,
+    Stream,
     Tile,
     TimeTile,
     UnrollJam,
@@ -65,7 +67,19 @@ def dimensions(subgraph: Subgraph, machine: Machine) -> Values:
     if len(found["vector"]) > 1:
         branches = any(isinstance(stmt, If) for stmt in walk.statements(subgraph.body))
         found |= {"vectors": (1, 2, 3, 4), "masks": (True, False) if branches else ()}
+        found |= _hints(bases[0])
     return {name: values for name, values in found.items() if len(values) > 1}
+
+
+def _hints(fused: Schedule) -> Values:
+    """Panels come from threads that share the columns of a sweep."""
+    shared = _tried(Parallelise("free"), fused) or fused
+    vectors = _tried(Vectorise("unit"), shared)
+    is_panel = vectors and _tried(Prefetch(), vectors)
+    return {
+        "prefetch": (0, 4, 16) if is_panel else (),
+        "stream": (False, True) if vectors and _tried(Stream(), vectors) else (),
+    }
 
 
 def _products(start: Schedule) -> Values:

@@ -24,9 +24,11 @@ from tuner.transforms.steps import (
     Pack,
     Parallelise,
     Pipeline,
+    Prefetch,
     Recompute,
     Skew,
     Step,
+    Stream,
     Tile,
     TimeTile,
     UnrollJam,
@@ -46,7 +48,8 @@ __all__ = [
 Dimensions: TypeAlias = Mapping[str, tuple[Any, ...]]
 Point: TypeAlias = Mapping[str, Any]
 
-_OWNERS = {"schedule": "parallel", "chunk": "parallel", "vectors": "vector", "masks": "vector"}
+_OF_VECTORS = ("vectors", "masks", "prefetch", "stream")
+_OWNERS = {"schedule": "parallel", "chunk": "parallel", **dict.fromkeys(_OF_VECTORS, "vector")}
 _PROMISES = {
     **dict.fromkeys(("time", "pipeline", "pack", "blas", "blocks", "skew", "vector"), 4.0),
     **dict.fromkeys(("parallel", "fuse", "jam.next", "recompute", "layout", "vectors"), 3.0),
@@ -123,6 +126,8 @@ def _nests(point: Point) -> Iterator[Step]:
     yield from (UnrollJam(role, factor) for role, factor in factors if factor > 1)
     if "vector" in point:
         yield Vectorise(point["vector"], point.get("vectors", 2), point.get("masks", True))
+        yield from [Prefetch(point["prefetch"])] if point.get("prefetch") else ()
+        yield from [Stream()] if point.get("stream") else ()
 
 
 def point_of(recipe: Recipe, dimensions: Dimensions) -> dict[str, Any]:
@@ -178,6 +183,10 @@ def _coordinates(step: Step, dimensions: Dimensions) -> dict[str, Any]:
             return {"parallel": step.loop, "schedule": step.schedule, "chunk": step.chunk}
         case Vectorise():
             return {"vector": step.loop, "vectors": step.vectors, "masks": step.masks}
+        case Prefetch():
+            return {"prefetch": step.rows}
+        case Stream():
+            return {"stream": True}
     return {}
 
 

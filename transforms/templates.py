@@ -14,8 +14,10 @@ from tuner.transforms.steps import (
     Pack,
     Parallelise,
     Pipeline,
+    Prefetch,
     Recompute,
     Skew,
+    Stream,
     Tile,
     TimeTile,
     UnrollJam,
@@ -42,6 +44,8 @@ TEMPLATES: tuple[Recipe, ...] = (
     (Fuse(), _THREADS, Vectorise("unit", 4)),
     (Fuse(), _THREADS, Vectorise("unit", 1)),
     (AsWritten(), _THREADS, Vectorise("inner", 2)),
+    # Arrays that outgrow the caches.
+    (Fuse(), *_PLAIN, Prefetch(), Stream()),
     # Time loops.
     (Fuse(), TimeTile(4, 8), _THREADS, Vectorise("unit", 1)),
     (Recompute(), Fuse(), TimeTile(64, 4), *_PLAIN),

@@ -21,6 +21,7 @@ from tuner.transforms.expr import (
     real_part,
 )
 from tuner.transforms.ir import Alloc, Block, Check, Exit, For, If, Let, Stmt, Store, While
+from tuner.transforms.loops import elements
 
 
 class Variation:
@@ -84,6 +85,25 @@ class Variation:
         """The distance, if it is a constant."""
         distance = self.distance(buffer, index)
         return None if distance is None else build.integer_of(distance)
+
+    def _is_plain(self, element: Load | Store) -> bool:
+        """Whether lanes take neighbouring elements, at an address known before the body runs."""
+        bound = {stmt.var for stmt in self._inside if isinstance(stmt, Let | For)}
+        if walk.loads(*element.index) or walk.variables(*element.index) & bound:
+            return False
+        return element.buffer.space == "main" and self.stride(element.buffer, element.index) == 1
+
+    def following(self, row: Var, ahead: int) -> list[Load]:
+        """What the lanes will touch when the counter `row` is `ahead` further on."""
+        places = (Load(one.buffer, one.index) for one in elements(self._loop.body))
+        moving = (p for p in places if row in walk.variables(p) and self._is_plain(p))
+        later = walk.Substitution({row: build.add(row, ahead)})
+        first = {place.buffer: place for place in reversed(list(moving))}
+        return [Load(place.buffer, tuple(map(later.expr, place.index))) for place in first.values()]
+
+    def fills_vectors(self, store: Store) -> bool:
+        is_wide = ITEMSIZE[store.buffer.dtype] == self.widest() >= 4
+        return is_wide and self._is_plain(store)
 
     def widest(self) -> int:
         """The bytes in a lane of the widest vector. Subscripts are worked out as scalars."""

@@ -12,7 +12,7 @@ from tuner import pipeline
 from tuner.runtime import host, toolchain
 from tuner.runtime.kernel import Failed, Kernel
 from tuner.transforms import recipe
-from tuner.transforms.steps import Fuse, Vectorise
+from tuner.transforms.steps import AsWritten, Fuse, Prefetch, Stream, Vectorise
 
 LENGTHS = (2, 3, 7, 8, 9, 31, 33, 64, 131)
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
@@ -48,7 +48,7 @@ def numbers(dtype, *shape, seed=0, special=True):
 
 def built(function, args, step=None, math="safe"):
     prepared = pipeline.prepare(function, args, math=math)
-    steps = (Fuse(), step or Vectorise("unit"))
+    steps = (Fuse(), *(step if isinstance(step, tuple) else [step or Vectorise("unit")]))
     bodies = [recipe.adapt(steps, s, host.machine())[1] for s in prepared.subgraphs]
     source = pipeline.emit(prepared, bodies)
     assert toolchain.VECTOR_MARK in source
@@ -270,3 +270,40 @@ def test_python_integers_are_narrowed_only_where_they_fit():
         return numbers("int16", n), numbers("uint8", n), np.zeros(n), np.zeros(n, np.int64)
 
     assert re.search(r"tn_i32x\d+_absolute", check(mixed, make))
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float64"])
+def test_streaming_stores_at_every_alignment(every_size, dtype):
+    def filled(a, first, second):
+        first[:] = a * 3
+        second[:] = a - 1
+
+    def make(n):
+        room = np.zeros((2, n + 16), dtype)
+        return numbers(dtype, n), room[0, n % 16 :][:n], room[1, n % 3 :][:n]
+
+    steps = Vectorise("unit"), Stream()
+    assert "_stream(" in check(filled, make, steps, lengths=(*LENGTHS, *range(100, 116)))
+
+
+def test_what_is_read_again_is_not_streamed():
+    def doubled(a):
+        a *= 2
+
+    assert "_stream(" not in check(
+        doubled, lambda n: (numbers("float64", n),), (Vectorise("unit"), Stream())
+    )
+
+
+def test_only_panels_are_prefetched():
+    def sweep(a, b):
+        for j in range(a.shape[1]):
+            for i in range(1, len(a)):
+                a[i, j] = a[i - 1, j] / 2 + b[i, j]
+
+    def make(n):
+        return numbers("float64", 9, n), numbers("float64", 9, n, seed=1)
+
+    panels = AsWritten(), Vectorise("outer"), Prefetch(64)
+    assert "__builtin_prefetch(" in check(sweep, make, panels)
+    assert "__builtin_prefetch(" not in check(sweep, make, (Vectorise("unit"), Prefetch()))

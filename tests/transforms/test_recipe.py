@@ -21,8 +21,10 @@ from tuner.transforms.steps import (
     Pack,
     Parallelise,
     Pipeline,
+    Prefetch,
     Recompute,
     Skew,
+    Stream,
     Tile,
     TimeTile,
     UnrollJam,
@@ -47,6 +49,8 @@ EVERY_STEP = (
     Parallelise("outer", "cyclic", 8),
     UnrollJam("outer", 3),
     Vectorise("unit", 4, masks=False),
+    Prefetch(4),
+    Stream(),
 )
 
 

@@ -12,6 +12,7 @@ from tuner.transforms.steps.pipeline import Pipeline
 from tuner.transforms.steps.recompute import Recompute
 from tuner.transforms.steps.schedule import Step
 from tuner.transforms.steps.skew import Skew
+from tuner.transforms.steps.stream import Prefetch, Stream
 from tuner.transforms.steps.tile import Tile
 from tuner.transforms.steps.time_tile import TimeTile
 from tuner.transforms.steps.unroll_jam import UnrollJam
@@ -34,6 +35,8 @@ STEPS: tuple[type[Step], ...] = (
     Parallelise,
     UnrollJam,
     Vectorise,
+    Prefetch,
+    Stream,
 )
 """Every kind of step, in the order in which they combine best."""
 
@@ -49,9 +52,11 @@ __all__ = [
     "Pack",
     "Parallelise",
     "Pipeline",
+    "Prefetch",
     "Recompute",
     "Skew",
     "Step",
+    "Stream",
     "Tile",
     "TimeTile",
     "UnrollJam",

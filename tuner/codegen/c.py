@@ -87,6 +87,7 @@ class _Writer:
         self.functions: list[str] = []
         self._out = Text()
         self._function = "region_outside"
+        self._row: Var | None = None
         self._labels: dict[str, str] = {}
 
     def _line(self, text: str) -> None:
@@ -167,7 +168,8 @@ class _Writer:
                 self._line(f"{place} = {value};")
             case For(kind="vector"):
                 size, overlaps = self._machine.vector_bytes, self._program.overlaps
-                VectorLoop(stmt, Target(self._out, c, self._block, size, overlaps)).write()
+                target = Target(self._out, c, self._block, size, overlaps, self._row)
+                VectorLoop(stmt, target).write()
             case For():
                 self._parallel(stmt) if stmt.kind in ("static", "dynamic") else self._loop(stmt)
             case While():
@@ -211,7 +213,9 @@ class _Writer:
             self._line("#pragma GCC unroll 64")
         counter = c.name(loop.var.name)
         with self._braces(f"for (int64_t {counter} = {lower}; {counter} < {upper}; {counter}++)"):
+            outside, self._row = self._row, loop.var
             self._block(loop.body)
+            self._row = outside
 
     def _pointer(self, buffer: Buffer, value: str) -> None:
         name = self._c.name(buffer.name)

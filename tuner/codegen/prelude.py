@@ -113,6 +113,13 @@ _RETURNS = {
 _BUILT_IN = {"absolute": "fabs", "conjugate": "conj"}
 
 SUPPORT = {
+    "TN_DRAIN": """\
+/* Stores that go past the caches are not ordered with others. */
+#ifdef __SSE__
+#define TN_DRAIN __builtin_ia32_sfence()
+#else
+#define TN_DRAIN
+#endif""",
     "TN_SCALAR": """\
 /* Keeps the C compiler from vectorising a loop that is too short to gain. */
 #define TN_SCALAR __asm__("")""",

@@ -44,6 +44,7 @@ _REAL = {
     "load_where": f"const $E *p, $M m | $T a = {{0}}; {_EACH} if (m[{LANE}]) a[{LANE}] = p[{LANE}];"
     " return a;",
     "store_where": f"$E *p, $M m, $T a | {_EACH} if (m[{LANE}]) p[{LANE}] = a[{LANE}];",
+    "stream": "$E *p, $T a | *($T *)p = a;",
     "any": f"$M a | $E all = 0; {_EACH} all |= a[{LANE}]; return all != 0;",
 }
 _INTEGER = {
@@ -113,7 +114,7 @@ _COMPLEX = {
 _TESTS = ("isnan", "isinf", "isfinite", "signbit", "equal", "not_equal")
 _RETURNS = {
     **dict.fromkeys(_TESTS, "$M"),
-    **dict.fromkeys(("store", "store_where"), "void"),
+    **dict.fromkeys(("store", "store_where", "stream"), "void"),
     **dict.fromkeys(("real", "imag", "absolute"), "$R"),
     "any": "int",
 }

@@ -12,7 +12,8 @@ from tuner.transforms.expr import ITEMSIZE, DType
 
 _ROUNDINGS = {"floor": 9, "ceil": 10, "trunc": 11, "rint": 12}
 _ARM = {"sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "trunc": "btrunc", "rint": "rint"}
-_MASKED = {"load_where": "load", "store_where": "store"}
+_MOVES = ("load_where", "store_where", "stream")
+_IF_ALIGNED = "if ((uint64_t)p % sizeof a) *($T *)p = a; else"
 
 Offer = tuple[str, str, str]
 """The macro of the instruction set, the built-in function, and statements with `@` for it."""
@@ -23,7 +24,7 @@ def offers(operation: str, dtype: DType, lanes: int) -> list[Offer]:
     size = element * lanes
     if not is_float and operation in ("minimum", "maximum"):
         return list(_extreme(operation[:3], element, size, is_signed))
-    if size < 16 or not (is_float or operation == "any" or operation in _MASKED):
+    if size < 16 or not (is_float or operation == "any" or operation in _MOVES):
         return []
     if operation == "any":
         return [_any(size, element)]
@@ -70,6 +71,7 @@ def _avx(operation: str, element: int, size: int) -> Iterator[Offer]:
         "first_min": ("__SSE2__", "min", "return @(b, a);"),
         "first_max": ("__SSE2__", "max", "return @(b, a);"),
         "load_where": ("__AVX__", "maskload", "return ($T)@((const void *)p, m);"),
+        "stream": ("__SSE2__", "movnt", f"{_IF_ALIGNED} @((void *)p, ({real})a);"),
         "store_where": ("__AVX__", "maskstore", f"@((void *)p, m, ({real})a);"),
         **{how: ("__SSE4_1__", "round", f"return @(a, {k});") for how, k in _ROUNDINGS.items()},
     }
@@ -95,6 +97,9 @@ def _avx512(operation: str, element: int) -> Iterator[Offer]:
             for how, k in _ROUNDINGS.items()
         },
     }
+    if operation == "stream":
+        text = f"{_IF_ALIGNED} @((void *)p, ({real})a);"
+        yield "__AVX512F__", f"__builtin_ia32_movnt{kind}512", text
     if operation in forms:
         stem, text = forms[operation]
         yield "__AVX512DQ__", f"__builtin_ia32_{stem}_mask", text

@@ -18,7 +18,7 @@ from tuner.codegen.vector.statements import Statements, is_costly
 from tuner.codegen.vector.values import Values
 from tuner.runtime.toolchain import VECTOR_MARK
 from tuner.transforms import build, walk
-from tuner.transforms.expr import BOOL, ZERO, Buffer, Expr, Load, Op, is_complex, real_part
+from tuner.transforms.expr import BOOL, ZERO, Buffer, Expr, Load, Op, Var, is_complex, real_part
 from tuner.transforms.ir import Alloc, Body, For, Overlaps, Stmt, Store, While
 from tuner.transforms.scope import Scope
 from tuner.transforms.strides import itemsize
@@ -43,6 +43,8 @@ class Target:
     scalars: Callable[[Body], None]
     vector_bytes: int
     overlaps: Overlaps
+    row: Var | None
+    """The counter of the loop around."""
 
 
 def is_supported(loop: For) -> bool:
@@ -91,6 +93,9 @@ class VectorLoop:
         return [Values(self._c, helpers, self._variation, truth, part) for part in range(count)]
 
     def _body(self, parts: list[Values]) -> None:
+        row, ahead = self._target.row, self._loop.ahead
+        for element in self._variation.following(row, ahead) if row and ahead else ():
+            self._out.line(f"__builtin_prefetch(&{self._c.expr(element)});")
         Statements(self._out, self._partial, self._target.overlaps).block(self._loop.body, parts)
 
     def write(self) -> None:
@@ -103,6 +108,8 @@ class VectorLoop:
                 self._reduction()
             elif trips is not None and trips <= _MOST_UNROLLED * self._lanes and self._count == 1:
                 self._constant(trips)
+            elif loop.streams and (store := self._streamed()):
+                self._streaming(store)
             elif self._overlap_pays() and _is_idempotent(loop.body, self._target.overlaps):
                 self._overlapping()
             else:
@@ -156,6 +163,26 @@ class VectorLoop:
                 with out.braces(f"if ({i} < {end})"):
                     out.line(f"{i} = {end} - {lanes};")
                     self._body(self._parts(1))
+        with out.braces("else"):
+            self._one_by_one(end)
+
+    def _streamed(self) -> Store | None:
+        """The store to align, if the loop can stream."""
+        stores = [s for s in self._loop.body if isinstance(s, Store) and s.index]
+        fits = self._count == 1 and _is_idempotent(self._loop.body, self._target.overlaps)
+        return stores[0] if fits and stores and self._variation.fills_vectors(stores[0]) else None
+
+    def _streaming(self, store: Store) -> None:
+        """The first and last vectors overlap the aligned ones, so no bit depends on addresses."""
+        out, i, end, lanes = self._out, self._counter, self._end, self._lanes
+        address = f"(uint64_t)&{self._c.place(store.buffer, store.index)}"
+        with out.braces(f"if ({end} - {i} >= {lanes})"):
+            with out.braces(f"{VECTOR_MARK} for (;;)"):
+                self._body([replace(part, streams=True) for part in self._parts(1)])
+                out.line(f"if ({i} == {end} - {lanes}) break;")
+                out.line(f"{i} += {lanes} - {address} / {self._widest} % {lanes};")
+                out.line(f"if ({i} > {end} - {lanes}) {i} = {end} - {lanes};")
+            out.line(f"{self._c.prelude.need('TN_DRAIN')};")
         with out.braces("else"):
             self._one_by_one(end)
 

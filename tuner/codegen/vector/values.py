@@ -55,6 +55,7 @@ class Values:
     mask: str | None = None
     roomy: Callable[[Load], bool] | None = None
     staged: Mapping[Load, str] = field(default_factory=dict)
+    streams: bool = False
 
     def held(self, dtype: DType) -> DType:
         return self.truth if dtype == BOOL else dtype
@@ -303,8 +304,9 @@ class Values:
         if self.mask and not self._is_open(element):
             mask = self._fitted(self.mask, dtype)
             return f"{helpers.call('store_where', dtype, address, mask, new)};"
-        if is_complex(dtype):
-            return f"{helpers.call('store', dtype, address, new)};"
+        if is_complex(dtype) or self.streams:
+            how = "store" if is_complex(dtype) else "stream"
+            return f"{helpers.call(how, dtype, address, new)};"
         return f"*({helpers.type(dtype)} *){address} = {new};"
 
     def _row(self, group: Group) -> str:
