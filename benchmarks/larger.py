@@ -1,7 +1,8 @@
 """The programs' arguments with about ten times the data, made from the ordinary ones.
 
 Numbers of steps stay as they are. Work grows faster than data in three programs: by 32 times in
-`minplus_routes`, 18 in `mp2_energy` and 100 in `lj_forces`.
+`minplus_routes`, 18 in `mp2_energy` and 100 in `lj_forces`. In `affine_gap_align` it is the
+table that grows tenfold.
 """
 
 from __future__ import annotations
