@@ -107,6 +107,7 @@ class Op:
     select        `b if a else c`; both arms are safe to evaluate
     choose        the same, but only the chosen arm may be evaluated
     first_min     Python's `min(a, b)`: `b if b < a else a`; `first_max` likewise
+    prefetch      0, and a hint that an `Address` will soon be used; its index may be out of range
     wrap          `a % b`, given that `-b <= a < 2 * b`
     """
 

@@ -16,7 +16,7 @@ from tuner.transforms.steps import Blas, Pack
 
 def check(function, args, step, math="safe"):
     """Gives the C source. The caches are taken to be small, so that there are several blocks."""
-    machine = replace(host.machine(), l1=2048, l2=4096)
+    machine = replace(host.machine(), l1=2048, l2=8192)
     theirs = copy.deepcopy(args)
     prepared = pipeline.prepare(function, args, math=math)
     adapted = [recipe.adapt((step,), subgraph, machine) for subgraph in prepared.subgraphs]
@@ -37,12 +37,19 @@ def matrix(rows, columns, dtype, seed=0):
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16", "i1", "i4", "i8", bool])
 def test_every_type(dtype):
-    check(lambda a, b: a @ b, (matrix(67, 45, dtype), matrix(45, 131, dtype, 1)), Pack())
+    check(lambda a, b: a @ b, (matrix(431, 45, dtype), matrix(45, 131, dtype, 1)), Pack())
 
 
 def test_mixed_types_conjugates_and_exact_math():
     args = matrix(45, 37, "c16"), matrix(45, 29, "f4", 1)
     check(lambda a, b: a.conj().T @ b, args, Pack(vectors=4), math="exact")
+
+
+def test_complex_terms_that_are_not_products():
+    def terms(a, b):
+        return np.abs(a[:, :, None] - b).max(axis=1), (a[:, :, None] / b).sum(axis=1)
+
+    check(terms, (matrix(21, 30, "c16"), matrix(30, 23, "c16", 1)), Pack())
 
 
 def test_a_long_sum_in_single_precision():

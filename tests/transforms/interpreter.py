@@ -169,6 +169,8 @@ class _Machine:
             case Address():
                 array, index = self._element(expr, names, "read")
                 return array[(*(slice(at, at + 1) for at in index), ...)]
+            case Op(name="prefetch"):
+                return 0
             case Op(name="choose", args=(condition, a, b)):
                 return self._value(a if self._value(condition, names) else b, names)
         args = [self._value(arg, names) for arg in expr.args]

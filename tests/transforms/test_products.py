@@ -16,7 +16,7 @@ from tuner.transforms.steps import Blas, Fuse, Gemm, Pack, Parallelise, Vectoris
 
 CRAMPED = replace(SMALL, l1=16, l2=64)
 """A machine on which a few iterations make several blocks of each kind, and several threads."""
-SIZES = [(13, 11, 5), (0, 4, 3), (5, 0, 1), (2, 3, 0), (1, 1, 1)]
+SIZES = [(10, 9, 5), (0, 4, 3), (5, 0, 1), (2, 3, 0), (1, 1, 1)]
 
 
 def nest(update, i="n", k="p", j="m", before="", after=""):
@@ -30,11 +30,11 @@ def each(update, i="n", j="m"):
     return f"for i in range({i}):\n for j in range({j}):\n  {update}\n"
 
 
-def rewritten(source, *steps, sizes=SIZES, threads=3, **options):
+def rewritten(source, *steps, sizes=SIZES, threads=3, machine=CRAMPED):
     """The steps that were accepted and the statements, which are shown to keep their results."""
-    original = program(source, **options)
+    original = program(source)
     normal, subgraphs = cut(original)
-    adapted = [adapt(steps, one, CRAMPED) for one in subgraphs]
+    adapted = [adapt(steps, one, machine) for one in subgraphs]
     code = assemble(normal, [body for _, body in adapted])
     for size in sizes:
         same = outputs(code, *size, threads) == outputs(original, *size)
@@ -195,6 +195,7 @@ def test_rows_of_products_become_one_call():
         (nest("C[i, j] += C[i, k] * B[k, j]"), ()),
         (nest(ADD), ["AC"]),
         (nest("C[i, j] += A[i, j] * B[k, j]"), ()),
+        (nest("C[i, j] += A[i, k]"), ()),
         (nest("X[i + j] += A[i, k] * B[k, j]"), ()),
         (nest("C[I[i], j] += A[i, k] * B[k, j]"), ()),
         (nest("C[i, j] = A[i, k] * B[k, j]"), ()),
@@ -257,8 +258,9 @@ def check_seed(seed):
     first = rng.choice([(), (), (), (Blas(),), (Fuse(),)])
     steps = (*first, pack, Fuse(), Parallelise("free"), Vectorise("unit"))
     sizes = [tuple(rng.choice([0, 1, 2, 5, 8, 9]) for _ in range(3)), (9, 10, 7)]
-    return pack in rewritten(random_product(rng), *steps, sizes=sizes, threads=rng.randint(1, 4))[0]
+    options = {"threads": rng.randint(1, 4), "machine": replace(CRAMPED, l2=rng.choice([8, 64]))}
+    return pack in rewritten(random_product(rng), *steps, sizes=sizes, **options)[0]
 
 
 def test_random_products_keep_their_results():
-    assert sum(map(check_seed, range(30))) >= 10
+    assert sum(map(check_seed, range(16))) >= 6

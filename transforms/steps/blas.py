@@ -15,7 +15,7 @@ from tuner.transforms.loops import Changing, coefficient, extent, is_tiny, retir
 from tuner.transforms.scope import Scope
 from tuner.transforms.steps.isolation import rewrite_products
 from tuner.transforms.steps.neighbours import absorbed, with_prologues
-from tuner.transforms.steps.products import Loops, Nest, counters, trips
+from tuner.transforms.steps.products import Loops, Nest, counters, pace, trips
 from tuner.transforms.steps.schedule import Schedule, Step
 
 _ROUTINES = {"float32": "sgemm", "float64": "dgemm"}
@@ -222,7 +222,7 @@ def _stride(element: Load, loop: For) -> Expr:
 
 
 def _merged(loops: list[For], elements: tuple[Load, ...]) -> Loops:
-    """The last of the loops, inside each other one that goes on in memory where it leaves off."""
+    """The loop with the least strides, inside each that goes on in memory where it leaves off."""
 
     def continues(outer: For, inner: For) -> bool:
         ends = (build.mul(_stride(one, inner), extent(inner)) for one in elements)
@@ -236,7 +236,7 @@ def _merged(loops: list[For], elements: tuple[Load, ...]) -> Loops:
         return tuple(found)
 
     chains = (one for one in map(chain, reversed(loops)) if not all(map(is_tiny, one)))
-    return max(chains, key=len, default=())
+    return min(chains, key=lambda one: (pace(elements, one[-1].var), -len(one)), default=())
 
 
 def _factors(value: Expr) -> list[Expr]:

@@ -12,12 +12,25 @@ in long runs. Strips are padded with spare rows and columns, never with spare te
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from tuner.transforms import build, walk
 from tuner.transforms.bounds import hull
-from tuner.transforms.expr import ITEMSIZE, ONE, TRUE, ZERO, Buffer, Const, Expr, Load, Var
+from tuner.transforms.expr import (
+    INDEX,
+    ITEMSIZE,
+    ONE,
+    TRUE,
+    ZERO,
+    Address,
+    Buffer,
+    Const,
+    Expr,
+    Load,
+    Op,
+    Var,
+)
 from tuner.transforms.ir import Alloc, Body, For, If, Let, Stmt, Store
 from tuner.transforms.loops import coefficient
 from tuner.transforms.machine import Machine
@@ -25,10 +38,13 @@ from tuner.transforms.renaming import Renamer
 from tuner.transforms.steps.microkernel import MicroKernel
 from tuner.transforms.steps.products import Product, pace, trips
 from tuner.transforms.steps.stretches import Stretch
+from tuner.transforms.strides import step_cost
 
 Range = tuple[Expr, Expr]
 
 _CACHE_LINE = 64
+_SHALLOW = 12
+"""A tile with this many times fewer terms than the most is over too soon to repay prefetches."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,25 +58,35 @@ class Share:
 
 @dataclass(frozen=True, slots=True)
 class _Block:
-    """One block of the depth by one of the columns, and where the right operand is packed."""
+    """One block of the depth by one of the columns, and where the right operand is packed.
+
+    Each strip of rows prefetches `quota` depths of the next such block.
+    """
 
     depth: Stretch
     columns: Stretch
     right: tuple[Buffer, ...]
     is_first: Expr
     is_last: Expr
+    quota: Var
 
 
 class Blocking:
+    """A strip of rows takes up to half of L1, and so does the band. The right block takes half of
+    L2, and the left one four times L2.
+    """
+
     def __init__(
         self, product: Product, kernel: MicroKernel, machine: Machine, names: Renamer
     ) -> None:
         self._product, self._kernel, self._machine, self._names = product, kernel, machine, names
-        self._left_bytes, self._right_bytes = (
+        left_bytes, self._right_bytes = (
             sum(ITEMSIZE[var.dtype] for var, _ in side) for side in (kernel.left, kernel.right)
         )
         size = ITEMSIZE[kernel.dtype]
-        self._deepest = max(2, machine.l1 // (12 * max(self._left_bytes, self._right_bytes, 8)))
+        self._deepest = max(2, machine.l1 // (12 * max(left_bytes, self._right_bytes, 8)))
+        self._pitch = _padded(self._deepest, 8)
+        self._tallest = max(2, 4 * machine.l2 // (self._deepest * left_bytes * kernel.rows))
         tile = kernel.rows * kernel.width * size * len(kernel.terms)
         self._widest = max(2, machine.l1 // 2 // tile)
         shape = Const(kernel.rows), Const(_padded(self._widest * kernel.width, size))
@@ -69,42 +95,37 @@ class Blocking:
     def share(self, rows: Share, columns: Share) -> Body:
         """One thread's work on one product of the batch."""
         product, kernel, names = self._product, self._kernel, self._names
-        tall = 2 * self._machine.l2 // (self._deepest * self._left_bytes * kernel.rows)
         deep, depths = self._blocks(trips(product.depth), Const(self._deepest))
         panel = build.mul(build.maximum(deep.size, 1), kernel.width * self._right_bytes)
         fitting = build.maximum(build.floordiv(self._machine.l2 // 2, panel), 1)
         wide, widths = self._blocks(columns.count, build.minimum(fitting, self._widest))
-        high, heights = self._blocks(rows.count, Const(max(2, 2 * tall)))
+        high, heights = self._blocks(rows.count, Const(self._tallest))
         # With one block of columns, a packed strip of rows is not needed again.
-        slots = build.select(build.less(1, wide.many), high.size, ONE)
-        shapes = {
-            "left": (slots, Const(kernel.rows), Const(_padded(self._deepest, 8))),
-            "right": (wide.size, build.add(deep.size, 1), Const(kernel.width)),
-        }
-        left, right = (
-            tuple(Buffer(names.name(side), var.dtype, shapes[side]) for var, _ in parts)
-            for side, parts in (("left", kernel.left), ("right", kernel.right))
-        )
-        strip = names.var("strip")
+        reused = build.less(1, wide.many)
+        shape: tuple[Expr, ...]
+        shape = build.select(reused, high.size, ONE), Const(kernel.rows), Const(self._pitch)
+        left = tuple(Buffer(names.name("left"), var.dtype, shape) for var, _ in kernel.left)
+        shape = wide.size, build.add(deep.size, 1), Const(kernel.width)
+        right = tuple(Buffer(names.name("right"), var.dtype, shape) for var, _ in kernel.right)
+
         first = build.add(rows.first, build.mul(high.first, rows.step))
         span = build.add(build.mul(build.sub(high.count, 1), rows.step), 1)
-        row_lets, own = self._stretch(product.rows, first, span, kernel.rows)
-        table, bind = own.indexed()
+        row_lets, down = self._stretch(product.rows, first, span, kernel.rows)
         depth_lets, depth = Stretch.of(product.depth, deep.first, deep.count, names)
         first = build.add(columns.first, wide.first)
         column_lets, across = self._stretch(product.columns, first, wide.count, kernel.width)
-        block = _Block(depth, across, right, deep.is_first, deep.is_last)
-        top, height, slot = map(names.var, ("top", "height", "slot"))
-        here = _Strip(own, bind, top, height, left, slot)
+        block = _Block(depth, across, right, deep.is_first, deep.is_last, names.var("quota"))
+        strip = _Strip(down, left, *map(names.var, ("strip", "top", "height", "slot")))
         work = (
-            Let(top, build.mul(build.mul(strip, rows.step), kernel.rows)),
-            Let(height, build.minimum(build.sub(own.count, top), kernel.rows)),
-            Let(slot, build.select(build.less(1, wide.many), strip, ZERO)),
-            If(wide.is_first, self._packed_left(here, depth)),
-            *self._strip(here, block),
+            Let(strip.top, build.mul(build.mul(strip.number, rows.step), kernel.rows)),
+            Let(strip.height, build.minimum(build.sub(down.count, strip.top), kernel.rows)),
+            Let(strip.slot, build.select(reused, strip.number, ZERO)),
+            If(wide.is_first, self._packed_left(strip, depth)),
+            *self._strip(strip, block),
         )
-        body = (*column_lets, *self._packed_right(block), For(strip, ZERO, high.count, work))
-        body = high.loop((*row_lets, *table, *deep.loop((*depth_lets, *wide.loop(body)))))
+        body = (*column_lets, *self._packed_right(block), For(strip.number, ZERO, high.count, work))
+        quota = Let(block.quota, build.floordiv(depth.count, high.count))
+        body = high.loop((*row_lets, *deep.loop((*depth_lets, quota, *wide.loop(body)))))
         return (*depths, *widths, *heights, *map(Alloc, (*left, *right, *self._band)), *body)
 
     def _blocks(self, total: Expr, most: Expr) -> tuple[_Blocks, Body]:
@@ -127,7 +148,7 @@ class Blocking:
     def _packed_left(self, strip: _Strip, depth: Stretch) -> Body:
         """Spare rows repeat the last."""
         row, parts = self._names.var("row"), [part for _, part in self._kernel.left]
-        lets = strip.bind(build.add(strip.top, build.minimum(row, build.sub(strip.height, 1))))
+        lets = strip.at(build.minimum(row, build.sub(strip.height, 1)))
 
         def stores(k: Expr) -> Body:
             return _stores(strip.left, (strip.slot, row, k), parts)
@@ -183,7 +204,8 @@ class Blocking:
         lower, upper = _allowed(block.columns, sides, rows, for_all=False)
         tile = self._names.var("tile")
         tiles = build.floordiv(lower, width), build.ceildiv(upper, width)
-        body = (For(tile, *tiles, self._tile(strip, block, tile)), self._update(strip, block))
+        work = (self._prefetches(strip, block, tile), *self._tile(strip, block, tile))
+        body = (For(tile, *tiles, work), self._update(strip, block))
         wanted = build.less(lower, upper) if sides else TRUE
         if cuts := product.cuts_on(product.rows, product.depth):
             reasons = [build.less(*_allowed(block.depth, cuts, rows, for_all=False))]
@@ -191,6 +213,28 @@ class Blocking:
             reasons += [block.is_last] * (product.epilogue is not None)
             wanted = build.all_of(wanted, build.any_of(*reasons))
         return body if wanted == TRUE else (If(wanted, body),)
+
+    def _prefetches(self, strip: _Strip, block: _Block, tile: Var) -> Stmt:
+        """While a tile is worked on, the caches fetch its targets and some of the next block."""
+        product, kernel, names = self._product, self._kernel, self._names
+        last, row, k = product.columns[-1].var, names.var("row"), names.var("k")
+
+        def hints(elements: Iterable[Load | Store], ahead: Expr) -> Body:
+            addresses = dict.fromkeys(
+                walk.substitute(Address(one.buffer, one.index), {last: build.add(last, ahead, gap)})
+                for one in elements
+                if step_cost(one.buffer, one.index, last) == 1 and not walk.loads(*one.index)
+                for gap in range(0, kernel.width, _CACHE_LINE // ITEMSIZE[one.buffer.dtype])
+            )
+            return tuple(Let(names.var("hint"), Op("prefetch", (at,), INDEX)) for at in addresses)
+
+        targets = hints(filter(None, (product.store, product.epilogue)), ZERO)
+        body: Body = (For(row, ZERO, strip.height, strip.at(row) + targets),)
+        if coming := hints(walk.loads(*(part for _, part in kernel.right)), block.columns.count):
+            first = build.mul(strip.number, block.quota)
+            body += (For(k, first, build.add(first, block.quota), block.depth.at(k) + coming),)
+        column = block.columns.at(build.mul(tile, kernel.width))
+        return If(build.less(self._deepest // _SHALLOW, block.depth.count), column + body)
 
     def _tile(self, strip: _Strip, block: _Block, tile: Var) -> Body:
         product, kernel, names = self._product, self._kernel, self._names
@@ -251,7 +295,7 @@ class Blocking:
                 (loop,), (lower, upper) = body, _allowed(columns, sides, {}, for_all=True)
                 assert isinstance(loop, For)
                 body = (replace(loop, lower=lower, upper=upper),)
-            return (For(row, ZERO, strip.height, strip.bind(build.add(strip.top, row)) + body),)
+            return (For(row, ZERO, strip.height, strip.at(row) + body),)
 
         def started(is_last: bool) -> Stmt:
             if product.initial is None:
@@ -297,11 +341,14 @@ class _Strip:
     """`height` of `rows` from position `top`, packed at `slot` in `left`."""
 
     rows: Stretch
-    bind: Callable[[Expr], Body]
-    top: Var
-    height: Expr
     left: tuple[Buffer, ...]
+    number: Var
+    top: Var
+    height: Var
     slot: Var
+
+    def at(self, row: Expr) -> Body:
+        return self.rows.at(build.add(self.top, row))
 
     @property
     def stretch(self) -> Stretch:
@@ -319,7 +366,8 @@ def _allowed(
     stretch: Stretch, cuts: Iterable[Expr], others: Mapping[Var, Range], for_all: bool
 ) -> Range:
     """The positions at which the cuts hold for all values of the other counters, or for some."""
-    lower, upper, var = ZERO, stretch.count, stretch.loops[0].var
+    lower: Expr = ZERO
+    upper, var = stretch.count, stretch.loops[0].var
     for cut in cuts:
         slack = hull(walk.substitute(cut, {var: stretch.origin}), others, upper=not for_all)
         assert slack is not None

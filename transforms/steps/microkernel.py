@@ -103,8 +103,9 @@ class MicroKernel:
     ) -> Body:
         """Accumulates over a range of depths, and stores to each `result(plane, row, column)`.
 
-        Each vector is an array of its own, in loops of one vector. C compilers then keep it in a
-        register.
+        Each vector is an array of its own, in loops of one vector, and so stays in a register. The
+        right operand is loaded one step early, or gcc would load it again for each row. It must
+        therefore have one spare depth.
         """
         k, lane, (left, right) = names.var("k"), names.var("lane"), operands
         places = [

@@ -20,7 +20,7 @@ def gathered(
 ) -> tuple[Body, Product, Body] | None:
     """The product that a statement is, and what is left around it."""
     nest = Nest.of(stmt)
-    product = nest and Product.of(nest, scope)
+    product = Product.of(nest, scope) if nest else None
     if nest is None or product is None:
         return None
     fewer, richer = with_prologues(before, nest, after, scope)

@@ -202,6 +202,8 @@ def _grouped(nest: Nest) -> Product | None:
     rows = tuple(loop for loop in free if loop.var in on_left - on_right)
     columns = tuple(loop for loop in free if loop.var not in on_left)
     batch = tuple(loop for loop in free if loop.var in on_left & on_right)
+    if free[-1].var not in on_right:
+        return None
     if any((build.integer_of(trips(one)) or TINY + 1) <= TINY for one in (rows, columns, depth)):
         return None
     depth.sort(key=lambda loop: -pace(left, loop.var))

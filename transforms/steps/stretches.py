@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tuner.transforms import build
 from tuner.transforms.expr import INDEX, ZERO, Buffer, Const, Expr, Load, Var
@@ -28,13 +28,16 @@ def unravelled(loops: Loops, number: Expr) -> Body:
 class Stretch:
     """`count` iterations of some nested loops, from number `first` on.
 
-    They fall into runs of the last loop. `runs` has a row for each, with the other loops' counters.
+    They fall into runs of the last loop. If there are other loops, `runs` has a row for each run:
+    their counters, the last counter less the position, and the range of positions. `table` then
+    has all the counters at each position.
     """
 
     loops: Loops
     first: Expr
     count: Expr
     runs: Buffer
+    table: Buffer
     names: Renamer
 
     @staticmethod
@@ -42,7 +45,8 @@ class Stretch:
         """The statements that must run before it is used, and the stretch."""
         begin, size, skipped, many = map(names.var, ("begin", "count", "skipped", "runs"))
         runs = Buffer(names.name("run"), INDEX, (many, Const(len(loops) + 2)))
-        stretch = Stretch(loops, begin, size, runs, names)
+        table = Buffer(names.name("counters"), INDEX, (size, Const(len(loops))))
+        stretch = Stretch(loops, begin, size, runs, table, names)
         lets = Let(begin, first), Let(size, count)
         if len(loops) == 1:
             return lets, stretch
@@ -62,6 +66,8 @@ class Stretch:
             Let(many, build.sub(build.ceildiv(build.add(begin, size), length), skipped)),
             Alloc(runs),
             For(run, ZERO, many, (*unravelled(tuple(outer), build.add(skipped, run)), *fill)),
+            Alloc(table),
+            *stretch.each(stretch._tabulated),
         ), stretch
 
     @property
@@ -83,14 +89,13 @@ class Stretch:
         inner = For(at, lower, upper, (Let(last.var, build.add(shift, at)), *body(at)), kind)
         return (For(run, ZERO, self.runs.shape[0], (*lets, inner)),)
 
-    def indexed(self) -> tuple[Body, Callable[[Expr], Body]]:
-        """Statements that fill a table, and a way to bind the counters at any position from it."""
+    def at(self, position: Expr) -> Body:
+        """`Let`s for the loops' counters at one position."""
         if len(self.loops) == 1:
-            return (), lambda at: (Let(self.loops[0].var, build.add(self.origin, at)),)
-        shape = self.count, Const(len(self.loops))
-        table = replace(self.runs, name=self.names.name("counters"), shape=shape)
-        columns = [(Const(k), loop.var) for k, loop in enumerate(self.loops)]
-        fill = self.each(lambda at: tuple(Store(table, (at, k), var) for k, var in columns))
-        return (Alloc(table), *fill), lambda at: tuple(
-            Let(var, Load(table, (at, k))) for k, var in columns
-        )
+            return (Let(self.loops[0].var, build.add(self.origin, position)),)
+        numbered = enumerate(self.loops)
+        return tuple(Let(one.var, Load(self.table, (position, Const(k)))) for k, one in numbered)
+
+    def _tabulated(self, position: Expr) -> Body:
+        numbered = enumerate(self.loops)
+        return tuple(Store(self.table, (position, Const(k)), one.var) for k, one in numbered)
