@@ -214,14 +214,18 @@ static void gemm(tn_context *cx, int size, int64_t threads, int64_t m, int64_t n
         return;
     }
     int64_t along = m >= n ? m : n, parts = (double)m * n * k < (n == 1 ? 3e4 : 2e5) || along < 16 ? 1 : threads;
-#pragma omp parallel for num_threads(parts) if (parts > 1)
+    if (parts == 1) { /* Even a team of one costs more than a small product. */
+        if (size == 4) (blas.wide ? single_wide : single_narrow)(m, n, k, alpha, beta, a, b, c);
+        else (blas.wide ? double_wide : double_narrow)(m, n, k, alpha, beta, a, b, c);
+        return;
+    }
+#pragma omp parallel for num_threads(parts)
     for (int64_t part = 0; part < parts; part++) {
         int64_t first = along * part / parts & ~7, stop = part + 1 < parts ? along * (part + 1) / parts & ~7 : along;
         int64_t i = m >= n ? first : 0, j = first - i, rows = m >= n ? stop - first : m, columns = m >= n ? n : stop - first;
         tn_matrix x = moved(a, size, i, 0), y = moved(b, size, 0, j), z = moved(c, size, i, j);
         if (stop == first) continue;
-        if (size == 4) (blas.wide ? single_wide : single_narrow)(rows, columns, k, alpha, beta, x, y, z);
-        else (blas.wide ? double_wide : double_narrow)(rows, columns, k, alpha, beta, x, y, z);
+        gemm(cx, size, 1, rows, columns, k, alpha, beta, x, y, z);
     }
 }
 
