@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from tuner.transforms import walk
+from tuner.transforms.coalescing import coalesced
 from tuner.transforms.expr import ZERO, Buffer, Expr, Load, Var, is_inexact
 from tuner.transforms.ir import Alloc, Body, For, Let, Stmt, Store
 from tuner.transforms.loops import (
@@ -24,9 +25,11 @@ from tuner.transforms.strides import layout
 def forward(body: Body, scope: Scope) -> Body:
     """`t = 0; for k: t += x; c[i] = t` becomes `c[i] = 0; for k: c[i] += x`, for arrays too."""
     exposed = addressed(body).union(*scope.overlaps)
+    own = {s.buffer.name for s in walk.statements(body) if isinstance(s, Alloc)} - exposed
 
     def block(stmts: Body, here: Scope) -> Body:
         stmts = tuple(map_nested(stmt, at, block) for stmt, at in scoped(stmts, here))
+        stmts = coalesced(stmts, own)
         for copy in stmts:
             source = _copied(copy)
             if source is not None and source.name not in exposed:

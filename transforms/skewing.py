@@ -149,7 +149,7 @@ def _lasting(
 
 
 def jammed(rows: Rows, count: int, scope: Scope, names: Renamer, width: int = 0) -> Body:
-    """`count` rows at a time. Their recurrences share one loop, where their delays overlap.
+    """`count` rows at a time. They take short turns, so that their delays overlap.
 
     A `width` that no row exceeds lets the work be estimated.
     """
@@ -195,11 +195,13 @@ def _together(rows: Rows, group: For, start: Expr, stretch: int, names: Renamer)
         column = names.var("column")
         body = names.copy(strand.body, {strand.var: build.add(start, column)})
         loop = replace(strand, var=column, lower=ZERO, upper=Const(stretch), body=body)
-        if is_chain:
+        if stretch == 1:
             numbers = range(build.integer_of(extent(group)) or 0)
             copies = (names.copy(body, {group.var: build.add(group.lower, k)}) for k in numbers)
             result.append(replace(loop, body=sum(copies, ()), axis=""))
         else:
+            # Short chains, one after another, keep to registers and overlap in the processor.
+            loop = replace(loop, kind="unrolled", axis="") if is_chain else loop
             result += names.copy((replace(group, body=(loop,)),))
     return tuple(result)
 
@@ -219,7 +221,8 @@ def by_diagonals(rows: Rows, count: int, width: int, scope: Scope, names: Rename
     top = build.add(outer.lower, build.mul(tile, height))
     start = build.add(left, build.mul(build.sub(diagonal, tile), width))
     band = replace(outer, lower=top, upper=build.minimum(build.add(top, height), outer.upper))
-    clipped = rows.clipped(start, build.add(start, width), names)
+    within = tuple(rebased(strand, strand.var, build.sub(ZERO, start)) for strand in rows.strands)
+    clipped = replace(rows, strands=within).clipped(ZERO, Const(width), names)
     strands = tuple(stmt for stmt in clipped if isinstance(stmt, For))
     body = retired((replace(band, body=(*arrays, *strands)),))
     if count > 1:

@@ -61,6 +61,18 @@ def relax(u):
             u[i, j] = (u[i, j] + u[i, j - 1]) / 5
 
 
+def best_cell(h):
+    best, at = 0.0, (0, 0)
+    for i in range(1, len(h)):
+        gap = 0.0
+        for j in range(1, h.shape[1]):
+            gap = max(gap - 1, h[i, j - 1] - 3)
+            h[i, j] = min(40.0, max(gap, h[i - 1, j - 1] + np.floor(4 * h[i, j]) - 1))
+            if h[i, j] > best:
+                best, at = h[i, j], (i, j)
+    h[0, 0], h[0, 1], h[0, 2] = best, at[0], at[1]
+
+
 def row_sums(a):
     for i in range(len(a)):
         a[i, i] = a[i, :i].sum()
@@ -81,6 +93,7 @@ def dominant(n):
         (shortest_paths, REST[2:]),
         (relax, (Skew(4), REST[-1])),
         (relax, (Skew(3, 40), REST[-1])),
+        (best_cell, (Skew(2, 40),)),
         (row_sums, (Parallelise("outer", "balanced"), REST[-1])),
     ],
 )

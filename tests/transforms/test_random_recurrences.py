@@ -72,6 +72,8 @@ def recurrence(rng):
     work = [f"A[i, j] = (A[i, j - 1] + {near()} + {rng.choice(['v', near()])}) % 7"]
     work += rng.choice([[], ["left = (left + A[i, j]) % 3", "B[i, j] = left"], ["S += A[i, j]"]])
     work += rng.choice([[], [], ["Z[j] = (Z[j] + A[i, j]) % 5"], [f"{near()} = 1.0"]])
+    search = ["h = A[i, j] - 4.0", *indented("if h > R:", ["R = h", mostly(rng, "Q = j", "S = i")])]
+    work += rng.choice([[], [], search])
     body += loop(*work) + rng.choice([[], ["C[i, 0] = left"], ["A[i, 1] = left"]])
     return indented("for i in range(1, n):", body)
 
@@ -103,7 +105,7 @@ def random_recipe(rng):
         Blocks(rng.choice([2, 3])),
         Blas(),
         Fuse(),
-        Skew(rng.choice([2, 3]), rng.choice([0, 3])),
+        Skew(rng.choice([1, 2, 3]), rng.choice([0, 3])),
     ]
     steps += [threads, UnrollJam(rng.choice(["next", "third"]), 2), Vectorise("unit", 1)]
     return [step for step in steps if rng.random() < (0.9 if type(step) in (Blocks, Skew) else 0.4)]

@@ -148,6 +148,40 @@ def test_skew_refuses_tiles_that_share_a_sum():
         apply((Skew(2, 4),), subgraph(source), SMALL)
 
 
+@pytest.mark.parametrize("test", ["h > S", "S < h", "h < S"])
+@pytest.mark.parametrize("step", [Skew(3), Skew(1, 2)])
+def test_skew_finds_the_first_of_equally_good_elements(test, step):
+    search = f"""
+            h = A[i, j] - 5.0
+            if {test}:
+                S = h
+                R = i
+                C = j
+    """
+    assert scheduled(SEIDEL.format(ahead=0) + search, step)
+
+
+def test_a_variable_keeps_one_scalar_through_joins():
+    source = """
+        x = alloc()
+        x = 0.0
+        for i in range(n):
+            old = x
+            y = alloc()
+            if X[i] > 0:
+                y = Y[i]
+            else:
+                y = old
+            x = y
+        S = x
+    """
+    assert show(scheduled(source)).strip() == dedent("""
+        for i in range(0, n):
+            if X[i] > 0.0:
+                x = Y[i]
+    """).strip()  # fmt: skip
+
+
 def test_a_scratch_array_becomes_private():
     assert outer_kind(SCRATCH.format(written="m")) == "parallel"
     assert "static" in kinds(scheduled(SCRATCH.format(written="m"), Parallelise("outer")))

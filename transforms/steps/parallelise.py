@@ -10,7 +10,6 @@ from tuner.transforms.bounds import hull
 from tuner.transforms.expr import ITEMSIZE, ONE, THREADS, ZERO, Buffer, Const, Expr, Var
 from tuner.transforms.ir import Body, Call, For, If, Let, Stmt, While
 from tuner.transforms.loops import Refusal, extent, has_loops, loops_in, pinned, unordered
-from tuner.transforms.machine import Machine
 from tuner.transforms.renaming import Renamer, binders
 from tuner.transforms.scope import THREADED, Scope
 from tuner.transforms.steps.panels import Panels, outermost
@@ -23,6 +22,7 @@ SCHEDULES = ("static", "balanced", "cyclic", "dynamic")
 
 _UNKNOWN_TRIPS = 16
 _WORK_PER_PRIVATE_ELEMENT = 8
+_NEGLIGIBLE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +99,7 @@ class Parallelise(Step):
         grain = build.add(machine.l1, build.mul(private, _WORK_PER_PRIVATE_ELEMENT))
         most = build.floordiv(work, grain)
         if private != ZERO:
-            most = build.minimum(most, _affordable(sums, root, machine))
+            most = build.minimum(most, _affordable(sums, root))
         counted = Let(parts, build.minimum(build.maximum(most, 1), THREADS), span=root.span)
         if private != ZERO:
             return counted, If(build.less(ONE, parts), body, names.copy((root,)), span=root.span)
@@ -152,8 +152,8 @@ def _is_parallel(loop: For, scope: Scope) -> bool:
     return dependences.kind(loop, scope) == "parallel"
 
 
-def _affordable(sums: list[Accumulator], root: For, machine: Machine) -> Expr:
-    """How many copies of the accumulators fit in the cache, or in as much as the nest reads."""
+def _affordable(sums: list[Accumulator], root: For) -> Expr:
+    """How many copies of the accumulators fit in as much memory as the nest reads."""
 
     def size(buffer: Buffer, shape: tuple[Expr, ...]) -> Expr:
         return build.mul(build.product(shape), ITEMSIZE[buffer.dtype])
@@ -162,7 +162,7 @@ def _affordable(sums: list[Accumulator], root: For, machine: Machine) -> Expr:
     inputs = (one for name, one in walk.free((root,)).items() if name in loaded)
     read = build.add(*(size(one, one.shape) for one in inputs if isinstance(one, Buffer)))
     each = build.add(*(size(one.buffer, one.shape) for one in sums))
-    return build.floordiv(build.maximum(read, max(machine.l2, 1 << 20)), build.maximum(each, 1))
+    return build.floordiv(build.maximum(read, _NEGLIGIBLE_BYTES), build.maximum(each, 1))
 
 
 def _single_threaded(body: Body) -> Body:

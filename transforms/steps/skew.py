@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from tuner.transforms import walk
+from tuner.transforms.extremes import by_row
 from tuner.transforms.ir import Body, For
 from tuner.transforms.loops import Refusal, has_loops
 from tuner.transforms.scope import Scope
@@ -35,7 +36,7 @@ class Skew(Step):
         def rule(loop: For, scope: Scope) -> Body | None:
             if not loop.axis or not has_loops(loop.body):
                 return None
-            rows = Rows.of(loop, scope)
+            rows = Rows.of(by_row(loop, scope, names), scope)
             exprs = (e for stmt in walk.statements(loop.body) for e in walk.expressions(stmt))
             if self.rows * sum(1 for _ in walk.subexpressions(*exprs)) > _MOST_NODES:
                 raise Refusal(f"loop {loop.var.name} is too large to unroll")

@@ -42,14 +42,16 @@ def work(body: Body, typical: Mapping[Var, Expr | None] | None = None) -> Expr:
         """A share of a range whose ends are unknown counts as the whole range."""
         parts = bound.args if isinstance(bound, Op) and bound.name == clip else ()
         known = [part for part in parts if estimate(part) is not None]
-        return known[0] if len(known) == 1 else bound
+        return min(known, key=lambda part: len(list(subexpressions(part))), default=bound)
 
     for stmt in body:
         fixed += 1 + sum(map(_weight, subexpressions(*expressions(stmt))))
         if isinstance(stmt, Let):
             typical[stmt.var] = estimate(stmt.value)
         elif isinstance(stmt, For):
-            lower, upper = unclipped(stmt.lower, "maximum"), unclipped(stmt.upper, "minimum")
+            lower, upper = stmt.lower, stmt.upper
+            if estimate(build.sub(upper, lower)) is None:
+                lower, upper = unclipped(lower, "maximum"), unclipped(upper, "minimum")
             trips = estimate(build.sub(upper, lower)) or _UNKNOWN_TRIPS
             middle = estimate(build.floordiv(build.add(lower, upper, -1), 2))
             parts.append(_times(trips, work(stmt.body, {**typical, stmt.var: middle})))
