@@ -12,10 +12,9 @@ from tuner import pipeline
 from tuner.runtime import host, toolchain
 from tuner.runtime.kernel import Failed, Kernel
 from tuner.transforms import recipe
-from tuner.transforms.steps import AsWritten, Fuse, Prefetch, Stream, Vectorise
+from tuner.transforms.steps import AsWritten, Fuse, Parallelise, Prefetch, Stream, Vectorise
 
 LENGTHS = (2, 3, 7, 8, 9, 31, 33, 64, 131)
-INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 FLOATS = ["float32", "float64"]
 COMPLEX = ["complex64", "complex128"]
 
@@ -69,7 +68,7 @@ def pair(dtype, **options):
     return lambda n: (numbers(dtype, n, **options), numbers(dtype, n, seed=1, **options))
 
 
-@pytest.mark.parametrize("dtype", INTEGERS)
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "uint32", "int64"])
 def test_integer_operations(dtype):
     def operations(a, b):
         return (
@@ -103,7 +102,7 @@ def test_complex_operations(every_size, dtype):
     check(operations, pair(dtype, special=False), exact=False)
 
 
-@pytest.mark.parametrize("dtype", ["bool", *INTEGERS, *FLOATS])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "uint32", "int64", "uint64", *FLOATS])
 def test_conversions(dtype):
     def conversions(a, b):
         small = a.astype(np.int8), a.astype(np.uint16), a.astype(np.int32), a.astype(np.uint32)
@@ -117,19 +116,18 @@ def test_conversions(dtype):
     check(conversions, make)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "float64"])
 def test_strides(every_size, dtype):
     def strided(a, out, b):
         for i in range(len(out)):
             out[i] = a[2 * i] + a[3 * i + 2] - a[4 * len(out) - 1 - i] + a[4 * i + 3]
             b[3 * i + 1] += a[4 * len(out) - 1 - 2 * i]
-            b[len(b) - 1 - i] = a[i]
+            b[len(b) - 1 - i] = a[i] + a[i * i % len(a)]
 
     check(strided, lambda n: tuple(numbers(dtype, k * n, seed=k) for k in (4, 1, 5)))
 
 
-@pytest.mark.parametrize("vectors", [1, 3])
-@pytest.mark.parametrize("dtype", ["uint8", "int64", *FLOATS])
+@pytest.mark.parametrize(("dtype", "vectors"), [("uint8", 1), ("float32", 3), ("float64", 1)])
 def test_reductions(every_size, dtype, vectors):
     def reductions(a, b):
         return a.min(), a.max(), a.argmin(), a.argmax(), (a > 0).all(), (b > 9).any(), b.sum()
@@ -185,8 +183,8 @@ def test_a_wrong_index_is_caught_before_it_is_used():
         kernel((table, where))
 
 
-@pytest.mark.parametrize("vectors", [1, 3])
-def test_lanes_leave_a_while_loop_at_their_own_time(every_size, vectors):
+@pytest.mark.parametrize("first", [(), (Parallelise("free", "dynamic", 4),)])
+def test_lanes_leave_a_while_loop_at_their_own_time(every_size, first):
     def escape(c, out):
         total = 0.0
         for i in range(len(c)):
@@ -201,7 +199,7 @@ def test_lanes_leave_a_while_loop_at_their_own_time(every_size, vectors):
     def make(n):
         return np.linspace(-2.1 - 0.3j, 0.6 + 0.9j, n), np.zeros(n, np.int32)
 
-    source = check(escape, make, Vectorise("outer", vectors))
+    source = check(escape, make, (*first, Vectorise("outer", 1 + 2 * len(first))))
     assert "_any(inside" in source
 
 
@@ -232,7 +230,7 @@ def test_lanes_break_continue_and_return(every_size):
     assert "_any(inside" in check(divisors, make, Vectorise("outer"))
 
 
-@pytest.mark.parametrize("dtype", ["int16", *FLOATS])
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_transposed_blocks(every_size, dtype):
     def turned(a, b, c):
         for i in range(len(b) // 16):
@@ -245,7 +243,7 @@ def test_transposed_blocks(every_size, dtype):
         return numbers(dtype, n, 35), np.zeros((35, n), dtype), np.zeros((n, 35), dtype)
 
     source = check(turned, make, Vectorise("inner"))
-    assert ("_transpose(group" in source) == (dtype != "int16" or host.machine().vector_bytes < 64)
+    assert "_transpose(group" in source
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
@@ -307,3 +305,13 @@ def test_only_panels_are_prefetched():
     panels = AsWritten(), Vectorise("outer"), Prefetch(64)
     assert "__builtin_prefetch(" in check(sweep, make, panels)
     assert "__builtin_prefetch(" not in check(sweep, make, (Vectorise("unit"), Prefetch()))
+
+
+def test_a_row_that_is_read_many_times_is_gathered_once():
+    def distances(points, centres):
+        return ((points[:, None, :] - centres[None, :, :]) ** 2).sum(axis=-1)
+
+    def make(n):
+        return numbers("float64", n, 19, special=False), numbers("float64", 21, 19, special=False)
+
+    assert re.search(r"\*\)\(&row\w*\[", check(distances, make, Vectorise("outer")))

@@ -7,9 +7,18 @@ from dataclasses import replace
 from tuner.transforms import build, walk
 from tuner.transforms.expr import ZERO, Buffer, Const, Expr, Load, Var
 from tuner.transforms.ir import Alloc, Body, For, If, Let, Stmt, Store
-from tuner.transforms.loops import Changing, Refusal, addressed, has_loops, relocated
+from tuner.transforms.loops import (
+    Changing,
+    Refusal,
+    addressed,
+    elements,
+    has_loops,
+    loops_in,
+    relocated,
+)
 from tuner.transforms.renaming import Renamer, binders
 from tuner.transforms.scope import Scope
+from tuner.transforms.strides import step_cost
 
 LANE = "lane"
 """The axis of the loops made here, until the caller has vectorised them."""
@@ -28,6 +37,34 @@ def side_by_side(
         raise Refusal(f"loop {loop.var.name} takes the address of an array")
     template = For(lane, ZERO, count, (), axis=LANE, span=loop.span)
     return _Sinker(template, width, _varying(body, lane, scope), names).block(body)
+
+
+def with_rows_copied(loop: For, scope: Scope, names: Renamer) -> For:
+    """A row that one iteration reads many times is first copied to a local array.
+
+    That array then gets its lanes innermost, so the row is gathered only once.
+    """
+    changing, inside = Changing.within(loop.body, scope), scope.inside(loop)
+    copying: list[Stmt] = []
+    copies: dict[Expr, Expr] = {}
+    for repeat in loops_in(loop.body):
+        for along in loops_in(repeat.body):
+            others = Changing(changing.names - {along.var.name})
+            if along.lower != ZERO or changing.affects(along.upper) or walk.loads(along.upper):
+                continue
+            for load in elements(along.body):
+                if not isinstance(load, Load) or load in copies or others.affects(load):
+                    continue
+                moves = along.var in walk.variables(load) and not walk.loads(*load.index)
+                is_far = step_cost(load.buffer, load.index, loop.var) > 1
+                if moves and is_far and inside.inside(along).in_bounds(load.buffer, load.index):
+                    size = inside.facts.maximum(along.upper, ZERO)
+                    row = Buffer(names.name("row"), load.dtype, (size,))
+                    fill = replace(along, body=(Store(row, (along.var,), load),), axis="")
+                    copying += (Alloc(row, span=loop.span), *names.copy((fill,)))
+                    copies[load] = Load(row, (along.var,))
+    body = walk.rewrite_expressions(loop.body, lambda node: copies.get(node, node))
+    return replace(loop, body=(*copying, *body))
 
 
 def _varying(body: Body, lane: Var, scope: Scope) -> Changing:

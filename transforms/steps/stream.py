@@ -17,7 +17,7 @@ from tuner.transforms.variation import Variation
 
 @dataclass(frozen=True, slots=True)
 class Prefetch(Step):
-    """In a panel of columns, ask for the row `rows` further on, which the processor cannot guess."""
+    """In a panel of columns, ask early for the next rows, which the processor cannot guess."""
 
     rows: int = 8
 

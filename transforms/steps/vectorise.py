@@ -26,7 +26,7 @@ from tuner.transforms.operations import MATHS
 from tuner.transforms.renaming import Renamer, binders
 from tuner.transforms.scope import THREADED, Scope, rewrite_loops
 from tuner.transforms.steps.finish import unrolled
-from tuner.transforms.steps.lanes import LANE, side_by_side
+from tuner.transforms.steps.lanes import LANE, side_by_side, with_rows_copied
 from tuner.transforms.steps.masking import masked
 from tuner.transforms.steps.promotion import promoted
 from tuner.transforms.steps.schedule import Schedule, Step, is_point_loop
@@ -122,6 +122,7 @@ class Vectorise(Step):
                 return retired((inner,))
 
         loop = replace(loop, body=rewrite_loops(loop.body, scope.inside(loop), promote))
+        loop = with_rows_copied(loop, scope, names)
         return rewrite_loops(_strips(loop, width, scope, names), scope, vectorise)
 
 
