@@ -6,6 +6,7 @@ their arrays. A loop over the nine makes nine.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tuner.transforms import build, walk
@@ -57,7 +58,7 @@ def _is_long(stmt: Map | Update | Reduce) -> bool:
     return any(not isinstance(extent, Const) for _, extent in stmt.axes)
 
 
-def _gains(arrays: list[Stmt], moving: set[Var], local: set[str]) -> bool:
+def _gains(arrays: Sequence[Stmt], moving: set[Var], local: set[str]) -> bool:
     """Whether the components share an array, or read one at shifts of their own."""
     selects = shares = False
     for stmt in arrays:

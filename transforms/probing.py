@@ -31,6 +31,7 @@ from tuner.transforms.steps import (
 )
 from tuner.transforms.steps.fuse import DEEPEST
 from tuner.transforms.steps.parallelise import SCHEDULES
+from tuner.transforms.steps.pipeline import MODES
 from tuner.transforms.steps.schedule import Schedule
 from tuner.transforms.subgraph import Subgraph
 
@@ -106,7 +107,7 @@ def _regions(start: Schedule, fused: Schedule) -> Values:
         found |= {"skew": (0, 1, 2, 4, 6, 8), "skew.tile": (0, 16, 128, 256, 1024)}
     if _tried(TimeTile(), fused):
         found |= {"time": (0, 2, 4, 8, 16, 32, 64, 128), "time.chunk": (2, 4, 8, 16, 32)}
-    if modes := [mode for mode in Pipeline.choices["mode"] if _tried(Pipeline(mode), fused)]:
+    if modes := [mode for mode in MODES if _tried(Pipeline(mode), fused)]:
         found |= {"pipeline": (NONE, *modes), "pipeline.size": (1, 2, 4, 8, 16, 32, 64, 256)}
     return found
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeAlias, get_args
 
 from tuner.transforms import build, dependences, walk
 from tuner.transforms.chains import Chain, Stage
@@ -21,6 +21,9 @@ from tuner.transforms.steps.sharing import with_private_totals
 from tuner.transforms.steps.trapezoids import Trapezoids
 from tuner.transforms.strides import lanes
 
+Mode: TypeAlias = Literal["rolling", "tiles", "shared"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+
 
 @dataclass(frozen=True, slots=True)
 class Pipeline(Step):
@@ -32,11 +35,11 @@ class Pipeline(Step):
     shared    in place and with whole temporaries, `size` quarters of L1 at a time
     """
 
-    mode: Literal["rolling", "tiles", "shared"] = "rolling"
+    mode: Mode = "rolling"
     size: int = 1
 
     name: ClassVar = "pipeline"
-    choices: ClassVar = {"mode": ("rolling", "tiles", "shared"), "size": range(1, 1025)}
+    choices: ClassVar = {"mode": MODES, "size": range(1, 1025)}
 
     def apply(self, schedule: Schedule) -> Schedule:
         names, reasons = schedule.renamer(), ["there is no sequence of nests"]
