@@ -65,7 +65,7 @@ def _blocked(loop: For, totals: list[Buffer], suffix: str) -> Iterator[Stmt]:
     done, label = Buffer(f"done{suffix}", INDEX), f"summed{suffix}"
     partial = Substitution({}, {total.name: f"{total.name}.part{suffix}" for total in totals})
     parts = [partial.buffer(total) for total in totals]
-    block = (
+    block: Body = (
         Let(first, Load(done)),
         If(build.less_equal(stop, first), (Exit(label),)),
         Let(last, build.minimum(build.add(first, size), stop)),
