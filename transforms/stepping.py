@@ -102,6 +102,11 @@ class Stepping:
         for stmt in steering:
             inside = inside.after(stmt)
         chain = Chain.of(work, inside, groups, replace(loop, body=steering + work))
+        kept = chain.dimensions.keys() - (names - groups.keys())
+        stores = (s for s in walk.statements(work) if isinstance(s, Store))
+        revisited = (s.buffer.name for s in stores if loop.var not in walk.variables(*s.index))
+        if not any(groups.get(name, name) in kept for name in revisited):
+            raise Refusal(f"loop {loop.var.name} moves on through its arrays, and never comes back")
         outside = _buffers(loop) - names - groups.keys()
         if scope.sharing(groups.keys() & names) & outside:
             raise Refusal("an array that takes turns also goes by another name")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tuner.transforms import build, walk
-from tuner.transforms.expr import ITEMSIZE, Buffer, Expr, Op, Var
+from tuner.transforms.expr import ITEMSIZE, ONE, ZERO, Buffer, Expr, Op, Var
 from tuner.transforms.ir import Body, Store
 from tuner.transforms.loops import coefficient, elements
 from tuner.transforms.machine import Machine
@@ -28,7 +28,14 @@ def layout(buffer: Buffer) -> tuple[int, ...]:
 
 
 def _unwrapped(expr: Expr) -> Expr:
-    return expr.args[0] if isinstance(expr, Op) and expr.name == "wrap" else expr
+    if isinstance(expr, Op) and expr.name == "wrap":
+        return expr.args[0]
+    return ONE if is_stretch(expr) else expr
+
+
+def is_stretch(expr: Expr) -> bool:
+    """Whether it is the step along an axis that is broadcast if, at run time, its length is 1."""
+    return isinstance(expr, Op) and expr.name == "select" and expr.args[1:] == (ZERO, ONE)
 
 
 def step_cost(buffer: Buffer, index: tuple[Expr, ...], var: Var) -> int:

@@ -28,7 +28,7 @@ _THREADS = Parallelise("free")
 _VECTORS = Vectorise("unit", 2)
 _PLAIN = (_THREADS, _VECTORS)
 
-CAUTIOUS: Recipe = (Gemm(), Pack(), Fuse(), TimeTile(), Pipeline(), *_PLAIN)
+CAUTIOUS: Recipe = (Blocks(), Gemm(), Pack(), Fuse(), TimeTile(), Pipeline(), *_PLAIN)
 """Good nearly everywhere. It is used through `adapt` when nothing better is known."""
 
 TEMPLATES: tuple[Recipe, ...] = (

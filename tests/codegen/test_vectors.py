@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support import assert_same
+from tests.support import assert_same, normal
+from tests.transforms.compiled import matches
 from tuner import pipeline
 from tuner.runtime import host, toolchain
 from tuner.runtime.kernel import Failed, Kernel
@@ -315,3 +316,37 @@ def test_a_row_that_is_read_many_times_is_gathered_once():
         return numbers("float64", n, 19, special=False), numbers("float64", 21, 19, special=False)
 
     assert re.search(r"\*\)\(&row\w*\[", check(distances, make, Vectorise("outer")))
+
+
+def test_limits_at_the_ends_of_the_integers():
+    def between(a, low, high):
+        out = np.zeros(len(a))
+        for i in range(len(a)):
+            if i >= low:
+                out[i] += a[i]
+        for i in range(len(a)):
+            if i > high:
+                out[i] += 2 * a[i]
+        for i in range(min(low, len(a))):
+            out[i] += 1
+        return out
+
+    sizes = [(20, 30), (-(2**63), 2**63 - 1), (2**63 - 1, -(2**63))]
+    assert matches(
+        between, lambda *ends: (normal(50), *ends), sizes, (Vectorise("unit"),), speculate=False
+    )
+
+
+def test_windows_that_might_be_cut_short_or_broadcast():
+    def lagged(x, starts, width):
+        out = np.zeros(len(starts))
+        for k in range(len(starts)):
+            out[k] = np.sum((x[:width] - x[abs(starts[k] * 2) :][:width]) ** 2)
+        return out
+
+    def arguments(last):
+        return normal(61), np.array([0, 3, last]), 20
+
+    assert matches(
+        lagged, arguments, [(9,), (30,)], (Vectorise("unit"),), "safe", False, rtol=1e-12
+    )

@@ -7,6 +7,7 @@ import linecache
 import traceback
 import warnings
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 from unittest import mock
 
@@ -39,13 +40,20 @@ def _coordinate(values, die):
     return values[1 + int(place * (len(values) - 1))]
 
 
-def _recipe(dice, subgraph):
+def _machine(dice):
+    """Half of the time, one with caches so small that these arrays need many tiles and threads."""
+    die = bytes.fromhex(dice)[-1]
+    l1 = 64 << die % 4
+    return replace(host.machine(), l1=l1, l2=8 * l1) if die >= 128 else host.machine()
+
+
+def _recipe(dice, subgraph, machine):
     source, template, *rest = bytes.fromhex(dice)
     if not source:
         return ()
     if source < 112:
         return TEMPLATES[template % len(TEMPLATES)]
-    dimensions, rolls = space.dimensions(subgraph, host.machine()), itertools.cycle(rest)
+    dimensions, rolls = space.dimensions(subgraph, machine), itertools.cycle(rest)
     return space.recipe_of(
         {name: _coordinate(dimensions[name], next(rolls)) for name in dimensions}
     )
@@ -83,9 +91,10 @@ class Trial:
             return
         self._interface, bodies = prepared.interface, []
         for dice, subgraph in zip(itertools.cycle(case.dice), prepared.subgraphs, strict=False):
-            wanted = _recipe(dice, subgraph)
+            machine = _machine(dice)
+            wanted = _recipe(dice, subgraph, machine)
             self._notes.append(f"recipe, where legal: {recipes.describe(wanted)}")
-            recipe, body = recipes.adapt(wanted, subgraph, host.machine())
+            recipe, body = recipes.adapt(wanted, subgraph, machine)
             self._notes[-1] = f"recipe: {recipes.describe(recipe)}"
             self.counts |= Counter({f"step {step.name}" for step in recipe})
             bodies.append(body)

@@ -18,9 +18,9 @@ def normal_form(function, args):
     return show_program(pipeline.prepare(function, args).program)
 
 
-def matches(function, make_args, sizes, steps=(), math="exact", **tolerance):
+def matches(function, make_args, sizes, steps=(), math="exact", speculate=True, **tolerance):
     """Compiles for the first of `sizes`, and compares at each. Gives the steps that were taken."""
-    prepared = pipeline.prepare(function, make_args(*sizes[0]), math=math)
+    prepared = pipeline.prepare(function, make_args(*sizes[0]), math=math, speculate=speculate)
     machine = replace(host.machine(), l1=SMALL.l1)
     adapted = [recipe.adapt(steps, subgraph, machine) for subgraph in prepared.subgraphs]
     with mock.patch.object(work, "WORTH_THREADS", 0.0):

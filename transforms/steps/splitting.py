@@ -13,6 +13,7 @@ from tuner.transforms.loops import Changing, coefficient, extent, retired
 from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope
 
+_MODEST = 1 << 20
 _EDGE = 8
 """How near to an end of the loop a change of case counts as its edge."""
 
@@ -145,6 +146,18 @@ class _Cuts:
                 self._keep(threshold, not above)
                 self.values[comparison] = TRUE if unequal else FALSE
                 return
-        if len(naturals) == 1 and cuts:
-            self._keep(*cuts[0])
+        natural = self._without_overflow(naturals[0]) if len(naturals) == 1 and cuts else None
+        if natural is not None and (cut := self._threshold(natural)):
+            self._keep(*cut)
             self.values[comparison] = TRUE
+
+    def _without_overflow(self, natural: Expr) -> Expr | None:
+        """With a limit such as `sys.maxsize` brought in to where sums with it cannot wrap."""
+        terms, constant = build.linear(natural)
+        limits = [atom for atom in terms if atom not in self._facts.order]
+        if len(limits) > 1 or max(map(abs, (constant, *terms.values()))) > _MODEST:
+            return None
+        for limit in limits:
+            far = (1 << 60) // abs(terms[limit])
+            terms[build.maximum(build.minimum(limit, far), -far)] = terms.pop(limit)
+        return build.affine(terms, constant)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from tuner.transforms import build, dependences, walk
-from tuner.transforms.expr import ZERO, Const, Expr, Load, Op
+from tuner.transforms.expr import ONE, TRUE, ZERO, Const, Expr, Load, Op
 from tuner.transforms.ir import Alloc, Body, For, If, Let, Store
 from tuner.transforms.loops import (
     Changing,
@@ -31,7 +31,7 @@ from tuner.transforms.steps.masking import masked
 from tuner.transforms.steps.promotion import promoted
 from tuner.transforms.steps.schedule import Schedule, Step, is_point_loop
 from tuner.transforms.steps.splitting import split
-from tuner.transforms.strides import lanes
+from tuner.transforms.strides import is_stretch, lanes
 from tuner.transforms.variation import Variation
 
 _BATCH = 4
@@ -71,8 +71,12 @@ class Vectorise(Step):
                 loop = replace(loop, body=retired(loop.body))
             if loop.kind in THREADED and has_loops(loop.body):
                 return (*lets, self._in_batches(loop, width, scope, names))
-            front, interior, back = split(loop, scope, names)
-            return lets + front + self._innermost(interior, width, scope, names) + back
+            usual, plain = _without_stretches(loop, scope)
+            front, interior, back = split(plain, scope, names)
+            body = front + self._innermost(interior, width, scope, names) + back
+            if usual != TRUE:
+                body = (If(usual, body, retired(names.copy((loop,))), span=loop.span),)
+            return lets + body
 
         return schedule.rewrite(self, rule)
 
@@ -124,6 +128,18 @@ class Vectorise(Step):
         loop = replace(loop, body=rewrite_loops(loop.body, scope.inside(loop), promote))
         loop = with_rows_copied(loop, scope, names)
         return rewrite_loops(_strips(loop, width, scope, names), scope, vectorise)
+
+
+def _without_stretches(loop: For, scope: Scope) -> tuple[Expr, For]:
+    """When no operand is broadcast along the loop, and the loop as it is then."""
+    changing = Changing.within((loop,), scope)
+    subscripts = (subscript for element in elements(loop.body) for subscript in element.index)
+    found = dict.fromkeys(filter(is_stretch, walk.subexpressions(*subscripts)))
+    steps = [step for step in found if not walk.loads(step) and not changing.affects(step)]
+    if not steps or loop.kind != "serial":
+        return TRUE, loop
+    body = walk.rewrite_expressions(loop.body, lambda node: ONE if node in steps else node)
+    return build.all_of(*(build.equal(step, 1) for step in steps)), replace(loop, body=body)
 
 
 def _strips(loop: For, width: int, scope: Scope, names: Renamer) -> Body:

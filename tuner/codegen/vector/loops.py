@@ -102,7 +102,9 @@ class VectorLoop:
         out, c, loop = self._out, self._c, self._loop
         trips = build.integer_of(build.sub(loop.upper, loop.lower))
         with out.braces():
-            out.line(f"const int64_t {self._end} = {c.bare(loop.upper)};")
+            # An end far below the start would wrap around when a vector is taken from it.
+            end = loop.upper if trips is not None else build.maximum(loop.upper, loop.lower)
+            out.line(f"const int64_t {self._end} = {c.bare(end)};")
             out.line(f"int64_t {self._counter} = {c.bare(loop.lower)};")
             if self._totals:
                 self._reduction()
