@@ -106,7 +106,7 @@ def _wrapped(value: int) -> int:
 
 def affine(terms: Mapping[Expr, int], constant: int = 0) -> Expr:
     """The inverse of `linear`."""
-    kept = [(atom, _wrapped(factor)) for atom, factor in terms.items() if _wrapped(factor)]
+    kept = [(atom, k) for atom, factor in terms.items() if factor and (k := _wrapped(factor))]
     constant = _wrapped(constant)
     if not kept:
         return Const(constant)
@@ -120,10 +120,14 @@ def affine(terms: Mapping[Expr, int], constant: int = 0) -> Expr:
 def weighted_sum(parts: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
     terms: dict[Expr, int] = {}
     for part, weight in parts:
-        inner, offset = linear(part)
-        constant += weight * offset
-        for atom, factor in inner.items():
-            terms[atom] = terms.get(atom, 0) + weight * factor
+        if type(part) is Affine:
+            constant += weight * part.constant
+            for atom, factor in part.terms:
+                terms[atom] = terms.get(atom, 0) + weight * factor
+        elif type(part) is Const and isinstance(part.value, int):
+            constant += weight * part.value
+        else:
+            terms[part] = terms.get(part, 0) + weight
     return affine(terms, constant)
 
 

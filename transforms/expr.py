@@ -84,6 +84,9 @@ class Var:
     name: str
     dtype: DType = INDEX
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
 
 @dataclass(frozen=True, slots=True)
 class Affine:

@@ -35,17 +35,12 @@ from tuner.transforms.ir import (
 
 
 def operands(expr: Expr) -> tuple[Expr, ...]:
-    match expr:
-        case Const() | Var():
-            return ()
-        case Affine(terms=terms):
-            return tuple(atom for atom, _ in terms)
-        case Op(args=args):
-            return args
-        case Load(index=index) | Address(index=index):
-            return index
-        case _:
-            assert_never(expr)
+    # Not `match`, which is several times slower, and this is the compiler's hottest function.
+    if type(expr) is Op:
+        return expr.args
+    if type(expr) is Load or type(expr) is Address:
+        return expr.index
+    return tuple([atom for atom, _ in expr.terms]) if type(expr) is Affine else ()
 
 
 def with_operands(expr: Expr, new: tuple[Expr, ...]) -> Expr:
@@ -65,11 +60,12 @@ def with_operands(expr: Expr, new: tuple[Expr, ...]) -> Expr:
 
 def subexpressions(*exprs: Expr) -> Iterator[Expr]:
     """Every node, parents first and left to right. Shapes of buffers are not entered."""
-    stack = list(reversed(exprs))
+    stack = list(exprs[::-1])
     while stack:
         expr = stack.pop()
         yield expr
-        stack.extend(reversed(operands(expr)))
+        if type(expr) is not Var and type(expr) is not Const:
+            stack += operands(expr)[::-1]
 
 
 def loads(*exprs: Expr) -> list[Load]:
@@ -147,15 +143,17 @@ def substitute(expr: Expr, values: Mapping[Var, Expr]) -> Expr:
 
 # Statements
 
+_NESTING = (For, While, Block, Region)
+
 
 def bodies(stmt: Stmt) -> tuple[Body, ...]:
-    if isinstance(stmt, For | While | Block | Region):
+    if isinstance(stmt, _NESTING):
         return (stmt.body,)
     return (stmt.then, stmt.otherwise) if isinstance(stmt, If) else ()
 
 
 def map_bodies(stmt: Stmt, change: Callable[[Body], Body]) -> Stmt:
-    if isinstance(stmt, For | While | Block | Region):
+    if isinstance(stmt, _NESTING):
         return replace(stmt, body=change(stmt.body))
     if isinstance(stmt, If):
         return replace(stmt, then=change(stmt.then), otherwise=change(stmt.otherwise))
@@ -188,16 +186,16 @@ def _extents(axes: Axes) -> tuple[Expr, ...]:
 def expressions(stmt: Stmt) -> tuple[Expr, ...]:
     """What the statement itself evaluates, without its bodies."""
     match stmt:
+        case Store():
+            return (*stmt.index, stmt.value)
+        case For():
+            return stmt.lower, stmt.upper
         case Let():
             return (stmt.value,)
         case Alloc():
             return geometry(stmt.buffer)
         case Alias():
             return (stmt.address, *geometry(stmt.buffer))
-        case Store():
-            return (*stmt.index, stmt.value)
-        case For():
-            return stmt.lower, stmt.upper
         case If() | Check():
             return (stmt.condition,)
         case Call():
