@@ -17,7 +17,7 @@ def with_a_set(v):
 def with_try(v):
     try:  # `try`
         return v[9]
-    except IndexError:
+    except Exception:
         return 0.0
 
 

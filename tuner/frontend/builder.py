@@ -85,6 +85,8 @@ class Builder:
         """The same for each open block that something before this point may have left."""
         self.inlining: list[object] = []
         """The functions whose calls lead here."""
+        self.handlers: list[tuple[tuple[type, ...], Callable[[], None]]] = []
+        """The `except` clauses around this point, innermost last, and how to jump to each."""
         self.loop_depth = 0
         self.path: tuple[object, ...] = ()
         """The calls and unrolled iterations that lead here."""
@@ -216,8 +218,12 @@ class Builder:
     @contextmanager
     def at_entry(self) -> Iterator[None]:
         """Emits before all else, for a value that any later statement may use."""
-        with self.into([], self._entry[1]) as body:
-            yield
+        handlers, self.handlers = self.handlers, []
+        try:
+            with self.into([], self._entry[1]) as body:
+                yield
+        finally:
+            self.handlers = handlers
         self._entry[0].extend(body)
 
     @contextmanager
@@ -314,10 +320,19 @@ class Builder:
         condition = build.all_of(*open_parts)
         if condition == FALSE:
             raise Raises(exception, message)
-        if condition != TRUE:
+        if condition != TRUE and (jump := self.handler(exception)):
+            with self.when(build.negate(condition)):
+                jump()
+            self.facts = self.facts.assuming(condition)
+        elif condition != TRUE:
             self.emit(Check(condition, exception.__name__, message, deferrable))
             if not deferrable:
                 self.facts = self.facts.assuming(condition)
+
+    def handler(self, exception: type[BaseException]) -> Callable[[], None] | None:
+        """Emits a jump to the `except` clause that catches it, if there is one."""
+        matching = (jump for kinds, jump in self.handlers[::-1] if issubclass(exception, kinds))
+        return next(matching, None)
 
     def _granted(self, condition: Expr) -> bool:
         if self.proves(condition):

@@ -11,23 +11,26 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
-from tuner.frontend import containers, operators, source
+from tuner.frontend import containers, folding, operators, source
 from tuner.frontend.builder import Builder, Restart
-from tuner.frontend.functions import catalogue
+from tuner.frontend.functions import catalogue, vectorised
 from tuner.frontend.inputs import Getter, Inputs, literal
+from tuner.frontend.liveness import yields
 from tuner.frontend.statements import Frame
 from tuner.frontend.values import (
     Bound,
     Dict,
     Foreign,
     Function,
+    Maybe,
     Raises,
     Refusal,
     Spectral,
+    Suspended,
     Value,
     describe,
 )
-from tuner.runtime.identity import library_name
+from tuner.runtime.identity import is_plain_vectorize, library_name
 
 DEEPEST_INLINING = 24
 _MOST_RECURSIONS = 64
@@ -74,6 +77,9 @@ class Interpreter:
                 )
                 if isinstance(first, tuple) and isinstance(named, Dict):
                     return self.call(inner, [*first, *args], named.items | kwargs)
+            case Foreign(value=given) if is_plain_vectorize(given):
+                fields = (self._inputs.attribute(function, name) for name in ("pyfunc", "otypes"))
+                return self.call(vectorised.vectorize(self._b, *fields), args, kwargs)
             case Foreign() if method := self._inputs.special_method(function, "__call__"):
                 return self.call(method, [function, *args], kwargs)
             case Function():
@@ -82,12 +88,16 @@ class Interpreter:
                 return self._row(function, args, kwargs)
         if row := catalogue.ROWS.get(library_name(function) or ""):
             return self._row(row, args, kwargs)
+        if folding.is_pure(function):
+            return folding.call(self._b, function, args, kwargs)
         name = (library_name(function) or "").replace("builtins:", "").replace(":", ".")
         raise Refusal(f"a call to {f'`{name}`' if name else describe(function)} cannot be compiled")
 
     def _row(self, row: catalogue.Row, args: list[Value], kwargs: dict[str, Value]) -> Value:
         if args and isinstance(args[0], Spectral) and row.name in _SAME_FOR_COMPLEX:
             args = [args[0].value, *args[1:]]
+        if row.name == "bool" and len(args) == 1 and isinstance(args[0], Maybe) and not kwargs:
+            return operators.boolean(operators.truth(self._b, args[0]))
         if not row.takes_none:
             args = [operators.present(self._b, value) for value in args]
         kwargs = {key: operators.present(self._b, value) for key, value in kwargs.items()}
@@ -109,6 +119,8 @@ class Interpreter:
         if len(b.inlining) == DEEPEST_INLINING or self._recursions > _MOST_RECURSIONS:
             raise Refusal("calls nest too deeply, or a function calls itself", "write it as a loop")
         arguments = self._bind(function, args, kwargs)
+        if isinstance(node, ast.FunctionDef) and yields(*node.body):
+            return Suspended(function, arguments, b.path)
         b.inlining.append(node)
         try:
             return Frame(self._b, self, function, arguments).run()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import weakref
 
 Comprehension = ast.ListComp | ast.GeneratorExp | ast.DictComp | ast.SetComp
@@ -18,11 +19,20 @@ def as_function(node: Comprehension, consumer: str = "list") -> ast.FunctionDef:
 
     `consumer` is "list", or the built-in that takes a generator: "sum", "any", "all" or "next".
     "next or" is `next` with a default, which like the start of `sum` is a second argument.
+    "lazy" is "list" where Python might not take all the items at once.
     """
     made = _MADE.setdefault(node, {})
     if consumer not in made:
         made[consumer] = _build(node, consumer)
     return made[consumer]
+
+
+@functools.lru_cache(maxsize=1024)
+def each_of(source: ast.expr) -> ast.GeneratorExp:
+    """`(item for item in source)`."""
+    loop = ast.comprehension(ast.Name(".item", ast.Store()), source, [], 0)
+    made = ast.GeneratorExp(ast.Name(".item", ast.Load()), [loop])
+    return ast.fix_missing_locations(ast.copy_location(made, source))
 
 
 def _build(node: Comprehension, consumer: str) -> ast.FunctionDef:

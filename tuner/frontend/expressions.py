@@ -7,6 +7,7 @@ import builtins
 import collections
 import contextlib
 import functools
+import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,12 +30,14 @@ from tuner.frontend.builder import Builder
 from tuner.frontend.flow import Changes, Flow
 from tuner.frontend.functions.table import Row
 from tuner.frontend.inputs import literal
+from tuner.frontend.liveness import yields
 from tuner.frontend.merge import scalar_of
 from tuner.frontend.values import (
     UNBOUND,
     Array,
     Bound,
     Dict,
+    Foreign,
     Function,
     GrownList,
     Held,
@@ -47,6 +50,7 @@ from tuner.frontend.values import (
     Slice,
     Spectral,
     Stream,
+    Suspended,
     Value,
 )
 from tuner.transforms import build
@@ -57,8 +61,8 @@ from tuner.transforms.walk import loads, variables
 
 _CHOICE = ".choice"
 _CONSTRUCTS = {
-    ast.Yield: ("a generator function", "fill an array and return it"),
-    ast.YieldFrom: ("a generator function", "fill an array and return it"),
+    ast.Yield: ("this `yield`", "make it a statement, and call the function in a `for`"),
+    ast.YieldFrom: ("`yield from`", "write a loop"),
     ast.GeneratorExp: ("a generator that is kept for later", "use a list comprehension"),
 }
 
@@ -155,7 +159,10 @@ class Expressions:
                 x, y = (functools.partial(self.value, arm) for arm in (node.body, node.orelse))
                 return self._choice(self.condition(node.test), x, y)
             case ast.Call():
-                return self._call(node)
+                result = self._call(node)
+                if isinstance(result, Suspended):
+                    raise Refusal("a generator is kept for later", "call it in the `for` itself")
+                return result
         return self._display(node)
 
     def _attribute(self, owner: Value, name: str) -> Value:
@@ -246,13 +253,28 @@ class Expressions:
 
     def iterable(self, node: ast.expr) -> Value:
         """A value that is iterated over at once, so that it may be a generator expression."""
-        return self._comprehension(node) if isinstance(node, ast.GeneratorExp) else self.value(node)
+        if isinstance(node, ast.Call):
+            with self.at(node):
+                return self._call(node)
+        if isinstance(node, ast.GeneratorExp):
+            return self._comprehension(node, "lazy")
+        return self.value(node)
+
+    def _is_generator_call(self, node: ast.expr | None) -> bool:
+        if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
+            return False
+        called = self.value(node.func)
+        if isinstance(called, Function):
+            return isinstance(called.node, ast.FunctionDef) and yields(*called.node.body)
+        return isinstance(called, Foreign) and inspect.isgeneratorfunction(called.value)
 
     def _comprehension(
         self, node: desugar.Comprehension, consumer: str = "list", *more: Value
     ) -> Value:
         _refuse_assignment_in([node])
         source = self.iterable(node.generators[0].iter)
+        if isinstance(source, Suspended) and consumer == "lazy":
+            raise Refusal("a generator may not be run to its end", "put list(...) around it")
         function = self.closure(desugar.as_function(node, consumer))
         result = self._called(node, function, [source, *more], {})
         (first, *others), fixed = node.generators, isinstance(source, Array | Range | NumberList)
@@ -281,6 +303,9 @@ class Expressions:
             printing.emit(self.b, node, self.value)
             return None
         first = node.args[0] if node.args else None
+        drains = any(function is f for f in _DRAINING) and not node.keywords
+        if first and drains and self._is_generator_call(first):
+            first = desugar.each_of(first)
         if function is next and isinstance(first, ast.GeneratorExp) and not node.keywords:
             default = self._spread(node.args[1:])
             return self._comprehension(first, "next or" if default else "next", *default)
@@ -289,7 +314,7 @@ class Expressions:
             if any(function is f for f in (sum, any, all)) and not node.keywords:
                 start = [rest[0] if rest else literal(0)] if function is builtins.sum else []
                 return self._comprehension(first, function.__name__, *start)
-            args = [self._comprehension(first), *rest]
+            args = [self._comprehension(first, "list" if drains else "lazy"), *rest]
         elif function is zip and isinstance(first, ast.Starred) and len(node.args) == 1:
             rows = self.iterable(first.value)
             if columns := containers.transposed(self.b, rows):
@@ -409,6 +434,10 @@ _CONSUMERS = (
     *(sum, any, all, min, max, tuple, list, sorted, enumerate, zip, set, dict),
     *(math.fsum, math.prod, np.fromiter, collections.Counter, collections.deque),
 )
+
+
+_DRAINING = (sum, any, all, next, min, max, tuple, list, sorted, set, dict, math.fsum)
+"""For these, a call of a generator function is as good as a generator expression."""
 
 
 def _consumes(function: Value) -> bool:

@@ -93,7 +93,10 @@ class Flow:
         try:
             action()
         except Raises as raised:
-            self.b.emit(Check(FALSE, raised.exception.__name__, raised.message))
+            if jump := self.b.handler(raised.exception):
+                jump()
+            else:
+                self.b.emit(Check(FALSE, raised.exception.__name__, raised.message))
             return False
         except Ended:
             return False
@@ -212,10 +215,14 @@ class Flow:
         b.emit(Block(target.label, tuple(body)))
         self._join(target.edges, changes, target.clock, before)
 
-    def jump(self, target: Target) -> NoReturn:
+    def leave(self, target: Target) -> None:
+        """A jump from within an operation, which the caller goes on emitting around."""
         target.edges.append(self._edge())
         self.b.jumps[target.label] = target.clock
         self.b.emit(Exit(target.label))
+
+    def jump(self, target: Target) -> NoReturn:
+        self.leave(target)
         raise Ended
 
     def loop(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 
 Names = frozenset[str]
@@ -28,6 +29,11 @@ def assigned(nodes: Iterable[ast.AST]) -> Names:
         elif isinstance(node, ast.alias):
             names.add(node.asname or node.name.split(".")[0])
     return frozenset(names)
+
+
+@functools.lru_cache(maxsize=4096)
+def yields(*nodes: ast.AST) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in _own_nodes(nodes))
 
 
 def parameters(arguments: ast.arguments) -> list[str]:
@@ -56,7 +62,11 @@ class Liveness:
     def __init__(self, body: Sequence[ast.stmt]) -> None:
         self.after: dict[ast.stmt, Names] = {}
         self.head: dict[ast.stmt, Names] = {}
+        self.handled: dict[ast.stmt, Names] = {}
+        """On entry to the handlers of each `try`."""
         self._used: dict[ast.AST, Names] = {}
+        self._handled: Names = frozenset()
+        """What the handlers around this point read."""
         # A nested function may be called at any later time.
         nested = (n for stmt in body for n in ast.walk(stmt) if isinstance(n, _FUNCTIONS))
         self.captured = frozenset[str]().union(*map(used, nested))
@@ -65,7 +75,7 @@ class Liveness:
     def _uses(self, node: ast.AST) -> Names:
         if node not in self._used:
             self._used[node] = used(node) | self.captured
-        return self._used[node]
+        return self._used[node] | self._handled
 
     def _block(self, body: Sequence[ast.stmt], live: Names, broke: Names, went_on: Names) -> Names:
         for stmt in reversed(body):
@@ -86,6 +96,8 @@ class Liveness:
                 return self._uses(stmt.test).union(*arms)
             case ast.For() | ast.While():
                 return self._loop(stmt, live, self._block(stmt.orelse, live, broke, went_on))
+            case ast.Try() if not stmt.finalbody:
+                return self._try(stmt, live, broke, went_on)
             case ast.With():
                 inside = self._block(stmt.body, live, broke, went_on)
                 return inside.union(*map(self._uses, stmt.items))
@@ -94,6 +106,16 @@ class Liveness:
             case ast.AnnAssign(value=value) if value is not None:
                 return (live - assigned([stmt.target])) | self._uses(stmt)
         return live | self._uses(stmt)
+
+    def _try(self, stmt: ast.Try, live: Names, broke: Names, went_on: Names) -> Names:
+        outside = handled = self._handled
+        for handler in stmt.handlers:
+            handled |= self._block(handler.body, live, broke, went_on) | self._uses(handler)
+        finished = self._block(stmt.orelse, live, broke, went_on)
+        self._handled = self.handled[stmt] = handled
+        before = self._block(stmt.body, finished | handled, broke, went_on)
+        self._handled = outside
+        return before | handled
 
     def _loop(self, loop: ast.For | ast.While, after: Names, finished: Names) -> Names:
         if isinstance(loop, ast.For):

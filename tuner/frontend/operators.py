@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from tuner.frontend.functions import table
 from tuner.frontend.values import (
     Array,
     Boxed,
+    BoxedDict,
     BoxedList,
     BoxedSet,
     Dict,
@@ -35,7 +37,7 @@ from tuner.frontend.values import (
 )
 from tuner.runtime.identity import library_name
 from tuner.transforms import build
-from tuner.transforms.expr import BOOL, FALSE, TRUE, ZERO, Const, Expr, real_part
+from tuner.transforms.expr import BOOL, FALSE, TRUE, ZERO, Const, Expr, Load, real_part
 
 NAMES: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -88,6 +90,14 @@ def present(b: Builder, value: Value) -> Value:
     return value.value
 
 
+def _where_present(b: Builder, present: Expr, test: Callable[[], Expr]) -> Expr:
+    """A test that may touch a value only where it is not None, and is false elsewhere."""
+    verdict = b.cell("verdict", FALSE)
+    with b.when(present):
+        b.store(Load(verdict), test())
+    return build.all_of(present, b.let(Load(verdict)))
+
+
 def truth(b: Builder, value: Value) -> Expr:
     match value:
         case Scalar():
@@ -97,6 +107,8 @@ def truth(b: Builder, value: Value) -> Expr:
             return scalars.is_true(b.let(value.at((ZERO,) * value.rank)))
         case Maybe(value=Scalar()):
             return build.all_of(value.present, truth(b, value.value))
+        case Maybe():
+            return _where_present(b, value.present, lambda: truth(b, value.value))
         case tuple() | List() | GrownList() | NumberList() | Dict() | Range() | str() | Text():
             return build.less(0, containers.stream(b, value).length)
         case Boxed() | View():
@@ -262,11 +274,15 @@ def _identical(x: Value, y: Value) -> Expr:
 
 
 def _equal(b: Builder, x: Value, y: Value) -> Expr:
+    if any(isinstance(v, Maybe) and isinstance(v.value, Array) for v in (x, y)):
+        raise Refusal("an array that may be None is compared", "test it with `is None` first")
     if x is None or y is None:
         return _identical(x, y)
     for one, other in ((x, y), (y, x)):
         if isinstance(one, Maybe) and isinstance(one.value, Scalar) and isinstance(other, Scalar):
             return build.all_of(one.present, _equal(b, one.value, other))
+    if isinstance(x, Maybe) or isinstance(y, Maybe):
+        return _equal_or_both_none(b, x, y)
     x, y = present(b, x), present(b, y)
     if _are_numeric(x, y):
         return truth(b, binary(b, "equal", x, y))
@@ -287,10 +303,29 @@ def _equal(b: Builder, x: Value, y: Value) -> Expr:
     return build.const(bool(x == y), BOOL)
 
 
+def _equal_or_both_none(b: Builder, x: Value, y: Value) -> Expr:
+    (p, has_p), (q, has_q) = (
+        (v.value, v.present) if isinstance(v, Maybe) else (v, TRUE) for v in (x, y)
+    )
+    neither = build.all_of(build.negate(has_p), build.negate(has_q))
+    both = _where_present(b, build.all_of(has_p, has_q), lambda: _equal(b, p, q))
+    return build.any_of(neither, both)
+
+
+def _cannot_hold_none(owner: Value) -> bool:
+    if isinstance(owner, GrownList):
+        return owner.kind.sort == "scalar"
+    if isinstance(owner, Dict):
+        return None not in owner.items
+    return isinstance(owner, Array | NumberList | Range | BoxedDict | BoxedSet)
+
+
 def _contains(b: Builder, owner: Value, item: Value) -> Expr:
     if isinstance(owner, str) and isinstance(item, str):
         return build.const(item in owner, BOOL)
     owner = present(b, owner)
+    if isinstance(item, Maybe) and _cannot_hold_none(owner):
+        return _where_present(b, item.present, lambda: _contains(b, owner, item.value))
     if isinstance(owner, Dict) and b.lessons.boxing and owner.site:
         return build.const(containers.key_of(b, owner, present(b, item)) in owner.items, BOOL)
     if isinstance(owner, (Boxed, View, *_TEXTS)):

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -58,9 +60,26 @@ def promotion_type(dtype: DType, python: bool) -> Any:
     return np.dtype(dtype).type(0).item() if python else np.dtype(dtype)
 
 
+_WIDENED = ContextVar[list[DType]]("widened")
+
+
+@contextmanager
+def widenings() -> Iterator[list[DType]]:
+    """Collects the dtypes that scalars of different dtypes are joined to meanwhile."""
+    found: list[DType] = []
+    token = _WIDENED.set(found)
+    try:
+        yield found
+    finally:
+        _WIDENED.reset(token)
+
+
 def joined(a: tuple[DType, bool], b: tuple[DType, bool]) -> tuple[DType, bool]:
     """The type of a variable that has either type, depending on the path."""
-    return np.result_type(promotion_type(*a), promotion_type(*b)).name, a[1] and b[1]
+    dtype = np.result_type(promotion_type(*a), promotion_type(*b)).name
+    if a[0] != b[0]:
+        _WIDENED.get([]).append(dtype)
+    return dtype, a[1] and b[1]
 
 
 def as_scalar(b: Builder, value: Value) -> Scalar:

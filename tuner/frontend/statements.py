@@ -16,9 +16,10 @@ from tuner.frontend.builder import Builder
 from tuner.frontend.expressions import Expressions, Objects, either_way
 from tuner.frontend.flow import Changes, Ended, Flow, Target
 from tuner.frontend.inputs import literal
-from tuner.frontend.liveness import Liveness, assigned, parameters
+from tuner.frontend.liveness import Liveness, assigned, parameters, yields
 from tuner.frontend.merge import Unmergeable, scalar_of
 from tuner.frontend.values import (
+    UNBOUND,
     Array,
     Function,
     Held,
@@ -27,6 +28,7 @@ from tuner.frontend.values import (
     Range,
     Refusal,
     Stream,
+    Suspended,
     Value,
     Watch,
     describe,
@@ -40,8 +42,10 @@ from tuner.transforms.ir import Check
 _RETURNED = ".returned"
 _LONGEST_RETRY = 32
 """A loop that cannot be compiled as a loop is unrolled if it is no longer than this."""
+_CAUGHT = (ZeroDivisionError, KeyError, IndexError, LookupError, ValueError)
+"""Compiled code raises these just where Python does."""
 _CONSTRUCTS = {
-    ast.Try: ("`try`", "test for the condition instead"),
+    ast.Try: ("`try` with `finally`", "put the last part after it"),
     ast.Global: ("`global`", "pass the value in, and return the new one"),
     ast.Nonlocal: ("`nonlocal`", "return the new value"),
     ast.ClassDef: ("a class definition", "define it outside the function"),
@@ -84,6 +88,9 @@ class Frame:
         self._flow = Flow(b, arguments)
         self._eval = Expressions(b, objects, function, self._flow, own)
         self._returns: Target | None = None
+        self._on_yield: Callable[[Value], None] | None = None
+        self._borrowed: frozenset[str] = frozenset()
+        """In a generator, the variables that the loop over it carries from `yield` to `yield`."""
         self._breaks: list[Target] = []
         self._continues: list[Target] = []
 
@@ -93,11 +100,15 @@ class Frame:
             self._statements(self._body)
             self._return(None)
 
-        names = frozenset({_RETURNED})
+        names = self._borrowed | {_RETURNED}
         self._flow.block("helper", whole, Changes(names, names))
         self._hide_unsettled()
         result = self._flow.variables[_RETURNED]
         return scalar_of(self.b, result) if isinstance(result, Held) else result
+
+    def _changes(self, live: frozenset[str], *nodes: ast.AST) -> Changes:
+        borrowed = self._borrowed if self._on_yield and yields(*nodes) else frozenset()
+        return Changes(_assigned_by(*nodes) | borrowed, live | borrowed)
 
     def _hide_unsettled(self) -> None:
         """A closure may outlive this call, and must not take one `return`'s variables for all."""
@@ -134,13 +145,19 @@ class Frame:
                 self._assign(stmt.target, self._eval.value(given))
             case ast.AugAssign():
                 self._augment(stmt)
+            case ast.Expr(value=ast.Yield(value=given)) if self._on_yield:
+                outside, self.b.path = self.b.path, (*self.b.path, stmt)
+                try:
+                    self._on_yield(given and self._eval.value(given))
+                finally:
+                    self.b.path = outside
             case ast.Expr():
                 self._eval.value(stmt.value)
             case ast.If():
                 then, otherwise = (
                     functools.partial(self._statements, a) for a in (stmt.body, stmt.orelse)
                 )
-                changes = Changes(_assigned_by(stmt), self._liveness.after[stmt])
+                changes = self._changes(self._liveness.after[stmt], stmt)
                 either_way(self._flow, self._eval.condition(stmt.test), then, otherwise, changes)
             case ast.For() | ast.While():
                 self._loop(stmt)
@@ -178,6 +195,8 @@ class Frame:
                 containers.method(self.b, owner, "__delitem__", key)
             case ast.With() if all(map(self._is_quiet, stmt.items)):
                 self._statements(stmt.body)
+            case ast.Try() if not stmt.finalbody:
+                self._try(stmt)
             case ast.Import() | ast.ImportFrom():
                 self._import(stmt)
             case _:
@@ -219,6 +238,47 @@ class Frame:
             raise Raises(kind, str(texts[0]) if texts else "")
         self.b.emit(Check(FALSE, "RuntimeError", f"{describe(kind)} was raised", ordered=False))
         raise Ended
+
+    # Handlers
+
+    def _caught(self, handler: ast.ExceptHandler) -> tuple[type, ...]:
+        named = handler.type and self._eval.value(handler.type)
+        kinds = named if isinstance(named, tuple) else (named,)
+        if handler.name or not all(any(kind is known for known in _CAUGHT) for kind in kinds):
+            names = ", ".join(kind.__name__ for kind in _CAUGHT)
+            raise Refusal("this `try` cannot be compiled", f"catch only {names}, without `as`")
+        return kinds
+
+    def _try(self, stmt: ast.Try) -> None:
+        """Each handler follows a block around the body, which a failed check leaves."""
+        b, flow, requests = self.b, self._flow, len(self.b.requests)
+        caught = [self._caught(handler) for handler in stmt.handlers]
+        if yields(stmt):
+            raise Refusal("a `try` around `yield` cannot be compiled", "move the `yield` out")
+        tried = _assigned_by(*stmt.body)
+
+        def nested(done: Target, *targets: Target) -> None:
+            if len(targets) < len(caught):
+                handler = stmt.handlers[len(targets)]
+                changes = Changes(tried, self._liveness.handled[stmt])
+                flow.block("tried", functools.partial(nested, done, *targets), changes)
+                self._statements(handler.body)
+            else:
+                outside, jumps = b.handlers, (functools.partial(flow.leave, t) for t in targets)
+                b.handlers = outside + list(zip(caught, jumps, strict=True))[::-1]
+                try:
+                    finished = flow.survives(lambda: self._statements(stmt.body))
+                finally:
+                    b.handlers = outside
+                if len(b.requests) > requests:
+                    problem = "a `try` around a call to NumPy or `print` cannot be compiled"
+                    raise Refusal(problem, "test for the condition instead")
+                if not finished:
+                    raise Ended
+                self._statements(stmt.orelse)
+            flow.jump(done)
+
+        flow.block("try", nested, Changes(_assigned_by(stmt), self._liveness.after[stmt]))
 
     # Assignment
 
@@ -274,7 +334,7 @@ class Frame:
             if self._is_lazy(stmt.iter):
                 raise Refusal("a loop runs over a generator", "use a list comprehension")
             source = operators.present(self.b, self._eval.iterable(stmt.iter))
-        after = Changes(_assigned_by(stmt), self._liveness.after[stmt])
+        after = self._changes(self._liveness.after[stmt], stmt)
 
         def whole(done: Target) -> None:
             if isinstance(stmt, ast.For):
@@ -294,7 +354,7 @@ class Frame:
 
     def _carried(self, stmt: Loop) -> Changes:
         first = stmt.target if isinstance(stmt, ast.For) else stmt.test
-        return Changes(_assigned_by(first, *stmt.body), self._liveness.head[stmt])
+        return self._changes(self._liveness.head[stmt], first, *stmt.body)
 
     def _iteration(
         self, stmt: Loop, done: Target, fetch: Callable[[], Value] | None = None
@@ -345,6 +405,9 @@ class Frame:
         self._flow.loop(None, iteration, self._carried(stmt))
 
     def _for(self, stmt: ast.For, iterable: Value, done: Target) -> None:
+        if isinstance(iterable, Suspended):
+            self._drive(stmt, iterable, done)
+            return
         source = containers.loop_source(self.b, iterable)
         if source.eager and self._eval.function.path and desugar.RESULT not in self._own_names:
             problem = "a loop runs over an iterator that is computed all at once"
@@ -358,6 +421,44 @@ class Frame:
         for read, before in zip(source.lists, versions, strict=True):
             if containers.version(self.b, read) != before and not isinstance(read, Watch):
                 raise families.boxing(self.b, read, "a list grows while it is iterated over")
+
+    def _drive(self, stmt: ast.For, call: Suspended, done: Target) -> None:
+        """Inlines a generator, with a copy of the loop's body at each `yield`."""
+        b, carried, node = self.b, self._carried(stmt), call.function.node
+        if b.handlers or node in b.inlining or carried.assigned & self._liveness.captured:
+            problem = "a generator is recursive, or its loop is in a `try` or shared with a closure"
+            raise Refusal(problem, "return a list instead")
+        aliases = {name: f"^{name}" for name in carried}
+        kept = {k: v for k, v in self._flow.variables.items() if k not in carried.assigned}
+        inner = Frame(b, self._eval.objects, call.function, dict(call.arguments))
+
+        def lend() -> None:
+            for name, alias in aliases.items():
+                inner._flow.bind(alias, self._flow.variables.get(name, UNBOUND))
+
+        def take_back() -> None:
+            theirs = inner._flow.variables
+            self._flow.variables = kept | {k: theirs.get(v, UNBOUND) for k, v in aliases.items()}
+
+        def iteration(item: Value) -> None:
+            take_back()
+            b.inlining.pop()
+            try:
+                self._iteration(stmt, done, lambda: item)
+            finally:
+                b.inlining.append(node)
+            lend()
+
+        inner._on_yield, inner._borrowed = iteration, frozenset(aliases.values())
+        lend()
+        outside, b.path = b.path, call.path
+        b.inlining.append(node)
+        try:
+            inner.run()
+        finally:
+            b.inlining.pop()
+            b.path = outside
+        take_back()
 
     def _fetched(self, stmt: Loop, done: Target, source: Stream, position: Expr) -> Value:
         if source.more:

@@ -401,6 +401,15 @@ class Function:
     lines: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Suspended:
+    """A call of a generator function, made at `path`, on its way to the loop that runs it."""
+
+    function: Function
+    arguments: dict[str, Value]
+    path: tuple[object, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class Bound:
     """A method: `function` with its first argument given."""
@@ -503,7 +512,7 @@ def describe(value: Value) -> str:
             return "a string computed at run time"
         case NumberList():
             return "a long list that came from elsewhere"
-        case Stream():
+        case Stream() | Suspended():
             return "an iterator"
         case None:
             return "None"

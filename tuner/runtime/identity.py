@@ -99,6 +99,11 @@ def resolve(name: str) -> Any:
     return functools.reduce(getattr, attribute.split("."), module) if attribute else module
 
 
+def is_plain_vectorize(value: object) -> bool:
+    """An `np.vectorize` with no option but `otypes`."""
+    return type(value) is np.vectorize and not (value.excluded or value.signature or value.cache)
+
+
 def identify(value: object) -> str:
     """Equal for two values only if the same reads give the same meaning on both."""
     if name := library_name(value):
@@ -107,5 +112,7 @@ def identify(value: object) -> str:
         return f"function {code_digest(value.__code__)}"
     if isinstance(value, ModuleType):
         return "module"
+    if is_plain_vectorize(value):
+        return "vectorized"
     kind = value if isinstance(value, type) else type(value)
     return f"{'class' if kind is value else 'instance'} {kind.__qualname__}"

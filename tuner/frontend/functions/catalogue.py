@@ -30,6 +30,7 @@ from tuner.frontend.functions import (
     statistics,
     strings,
     triangles,
+    vectorised,
 )
 from tuner.frontend.functions.table import MEMBERS, ROWS, Row, member
 
@@ -37,7 +38,7 @@ MODULES = (
     *(builtin, iterators, queues, sequences, mappings, sets, strings),
     *(maths, dtypes, creation, grids, elementwise, formulas, shapes, joining),
     *(padding, triangles, reductions, statistics, searching, calculus, products, einsum, linalg),
-    *(spectra, polynomials, conveniences, library, random),
+    *(spectra, polynomials, conveniences, vectorised, library, random),
 )
 
 __all__ = ["MEMBERS", "MODULES", "ROWS", "Row", "member"]

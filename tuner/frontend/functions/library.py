@@ -1,4 +1,4 @@
-"""Functions that stay calls to NumPy, made from compiled code: sorting and transforms."""
+"""Calls to NumPy, made from compiled code: Bessel functions, sorting, transforms."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ from tuner.transforms.expr import (
     Const,
     Expr,
     is_complex,
+    is_integer,
 )
 from tuner.transforms.ir import Call
 
@@ -77,6 +78,29 @@ def request(
 
 def given(**options: Value) -> dict[str, Value]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+# Bessel functions
+
+
+@row(np.i0, in_library=True)
+def _i0(b: Builder, x: Value) -> Array:
+    array = arrays.as_array(b, x)
+    if is_complex(array.dtype):
+        raise Raises(TypeError, "i0 not supported for complex values")
+    dtype = array.dtype if array.dtype == "float32" else scalars.FLOAT
+    out = arrays.empty(b, array.shape, dtype, arrays.memory_order(array))
+    ask(b, np.i0, [array], {}, [out])
+    return out
+
+
+@row(np.kaiser, in_library=True)
+def _kaiser(b: Builder, M: Value, beta: Value) -> Array:
+    if not is_integer(scalars.as_scalar(b, M).dtype):
+        raise Refusal("a window whose length is not an integer is not supported", "use int()")
+    out = arrays.empty(b, (b.maximum(scalars.as_index(b, M), Const(0)),), scalars.FLOAT)
+    ask(b, np.kaiser, [M, scalars.as_scalar(b, beta)], {}, [out])
+    return out
 
 
 # Sorting

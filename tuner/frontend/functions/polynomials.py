@@ -77,6 +77,49 @@ def _ascending_polyval(x: Value, c: Value) -> Value:
     return y
 
 
+def _clenshaw(step: Value, last: Value, x: Value, c: Value) -> Value:
+    """Sums a series by NumPy's recurrence. `step` takes the degree and the two running terms."""
+    c, x = _coefficients(c), np.asarray(x) if isinstance(x, (tuple, list)) else x
+    if c.dtype.kind == "c" or c.dtype == np.float32:
+        refuse("a series whose coefficients are complex or in single precision")
+    if np.asarray(x).dtype != np.float64:
+        refuse("a series at points that are not in double precision")
+    c = c.astype(np.float64)
+    if known(len(c) == 1):
+        return c[0] + last(0, x)
+    level = np.ones_like(x, np.float64)[()]
+    low, high = c[-2] * level, c[-1] * level
+    for degree in range(len(c) - 2, 0, -1):
+        low, high = step(c[degree - 1], degree, low, high, x)
+    return low + last(high, x)
+
+
+@row(np.polynomial.chebyshev.chebval, in_subset=True)
+def _chebval(x: Value, c: Value) -> Value:
+    return _clenshaw(lambda a, n, p, q, x: (a - q, p + q * (2 * x)), lambda q, x: q * x, x, c)
+
+
+@row(np.polynomial.legendre.legval, in_subset=True)
+def _legval(x: Value, c: Value) -> Value:
+    def step(a: Value, n: Value, p: Value, q: Value, x: Value) -> Value:
+        return a - q * (n / (n + 1)), p + q * x * ((2 * n + 1) / (n + 1))
+
+    return _clenshaw(step, lambda q, x: q * x, x, c)
+
+
+@row(np.polynomial.hermite.hermval, in_subset=True)
+def _hermval(x: Value, c: Value) -> Value:
+    def step(a: Value, n: Value, p: Value, q: Value, x: Value) -> Value:
+        return a - q * (2 * n), p + q * (x * 2)
+
+    return _clenshaw(step, lambda q, x: q * (x * 2), x, c)
+
+
+@row(np.polynomial.hermite_e.hermeval, in_subset=True)
+def _hermeval(x: Value, c: Value) -> Value:
+    return _clenshaw(lambda a, n, p, q, x: (a - q * n, p + q * x), lambda q, x: q * x, x, c)
+
+
 def _quadrature(function: Callable[..., Any], b: Builder, deg: Value) -> Value:
     count = scalars.as_index(b, deg)
     b.check(build.less(0, count), ValueError, "deg must be a positive integer")
