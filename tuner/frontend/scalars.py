@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tuner.frontend.builder import Builder, Restart
+from tuner.frontend.powers import small_power
 from tuner.frontend.values import Array, Raises, Refusal, Scalar, Value, describe, number
 from tuner.transforms import build
 from tuner.transforms.expr import (
@@ -204,21 +205,6 @@ def is_natural(b: Builder, expr: Expr, depth: int = 8) -> bool:
     return False
 
 
-def small_power(b: Builder, base: Expr, exponent: Expr) -> Expr | None:
-    """A float to a small whole power, as multiplications."""
-    if not isinstance(exponent, Const) or exponent.value not in range(-2, 5):
-        return None
-    count = int(exponent.value.real)
-    if (b.math == "exact" and count not in (-1, 0, 1, 2)) or (count == -2 and b.math != "fast"):
-        return None
-    if count < 0:
-        below = base if count == -1 else build.op("square", [base])
-        return build.op("divide", [build.const(1, base.dtype), below])
-    if count < 2:
-        return base if count else build.const(1, base.dtype)
-    return Op({2: "square", 3: "cube", 4: "fourth_power"}[count], (base,), base.dtype)
-
-
 def python_operation(b: Builder, name: str, operands: tuple[Scalar, ...]) -> Scalar:
     """An operator on bools, ints, floats and complexes, with Python's types and exceptions."""
     exprs = [scalar.expr for scalar in operands]
@@ -375,7 +361,7 @@ def _inexact(b: Builder, name: str, args: list[Expr]) -> Expr:
             fraction = build.compare("not_equal", build.op("floor", [exponent]), exponent)
             imaginary = build.all_of(build.less(base, zero), fraction)
             b.abandon_unless(build.negate(imaginary), "a negative number has a complex power")
-    result = b.let(small_power(b, base, exponent) or build.op("power", args))
+    result = b.let(small_power(base, exponent, b.math) or build.op("power", args))
     check_overflow(b, result, args)
     return result
 

@@ -11,6 +11,7 @@ import numpy as np
 from tuner.frontend import arrays, scalars
 from tuner.frontend.arrays import Operand
 from tuner.frontend.builder import Builder
+from tuner.frontend.powers import small_power
 from tuner.frontend.values import Array, Raises, Refusal, Scalar, Value
 from tuner.transforms import build
 from tuner.transforms.expr import (
@@ -117,7 +118,7 @@ def _simple_power(b: Builder, base: Expr, exponent: Expr) -> Expr | None:
         return None
     if exponent.value == 2:
         return build.op("square", [base])
-    return scalars.small_power(b, base, exponent) if is_float(base.dtype) else None
+    return small_power(base, exponent, b.math) if is_float(base.dtype) else None
 
 
 def signature(
