@@ -73,8 +73,8 @@ def dimensions(subgraph: Subgraph, machine: Machine) -> Values:
 
 
 def _hints(fused: Schedule) -> Values:
-    """Panels come from threads that share the columns of a sweep."""
-    shared = _tried(Parallelise("free"), fused) or fused
+    """Panels come from tiles, or from threads that share the columns of a sweep."""
+    shared = _tried(Pipeline("tiles"), fused) or _tried(Parallelise("free"), fused) or fused
     vectors = _tried(Vectorise("unit"), shared)
     is_panel = vectors and _tried(Prefetch(), vectors)
     return {
@@ -107,7 +107,7 @@ def _regions(start: Schedule, fused: Schedule) -> Values:
         found |= {"skew": (0, 1, 2, 4, 6, 8), "skew.tile": (0, 16, 128, 256, 1024)}
     if _tried(TimeTile(), fused):
         found |= {"time": (0, 2, 4, 8, 16, 32, 64, 128), "time.chunk": (2, 4, 8, 16, 32)}
-    if modes := [mode for mode in MODES if _tried(Pipeline(mode), fused)]:
+    if modes := [m for m in MODES if _tried(Pipeline(m), fused) or _tried(Pipeline(m), start)]:
         found |= {"pipeline": (NONE, *modes), "pipeline.size": (1, 2, 4, 8, 16, 32, 64, 256)}
     return found
 

@@ -138,7 +138,9 @@ def point_of(recipe: Recipe, dimensions: Dimensions) -> dict[str, Any]:
             if name in dimensions:
                 point[name] = _nearest(name, wanted, dimensions[name])
     earlier = takewhile(lambda step: not isinstance(step, Pack), recipe)
-    if point.get("pack", NONE) != NONE and any(isinstance(s, Fuse | Parallelise) for s in earlier):
+    if point.get("pack", NONE) != NONE and any(
+        isinstance(s, Fuse | Pipeline | Parallelise) for s in earlier
+    ):
         point["pack"] = "inside"
     return point
 

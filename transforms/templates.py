@@ -52,7 +52,7 @@ TEMPLATES: tuple[Recipe, ...] = (
     (Fuse(), TimeTile(16, 16), _THREADS, UnrollJam("next", 2), Vectorise("unit", 1)),
     # Pipelines.
     (Recompute(), Fuse(), Pipeline(), _THREADS, Vectorise("unit", 1)),
-    (Fuse(), Pipeline("tiles", 16), *_PLAIN),
+    (Fuse(), Pipeline("tiles", 8), *_PLAIN, Prefetch(4)),
     (Fuse(), Pipeline("shared", 8), *_PLAIN),
     # Uneven rows and rare branches.
     (Fuse(), Parallelise("free", "cyclic", 4), Vectorise("inner", 1, masks=False)),
@@ -83,5 +83,7 @@ TEMPLATES: tuple[Recipe, ...] = (
     # Products over any semiring: packed on their own or within a batch, then unpacked.
     (Pack(), Fuse(), *_PLAIN),
     (Fuse(2), _THREADS, Pack(parallel=False), _VECTORS),
+    (Pipeline("tiles", 64), Pack(parallel=False), *_PLAIN),
+    (Pipeline("tiles", 64), Pack(parallel=False), _THREADS, Vectorise("next", 2)),
     (Interchange("next", "inner"), _THREADS, UnrollJam("third", 4), _VECTORS),
 )

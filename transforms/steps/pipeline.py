@@ -105,7 +105,13 @@ class _Shares:
         self._halos, self._chain, self._machine, self._names = halos, halos.chain, machine, names
         loops = [loop for stage in self._chain.stages for loop in stage.loops]
         self._innermost = not any(has_loops(loop.body) for loop in loops)
-        self._unit = max(lanes(loop.body, machine) for loop in loops) if self._innermost else 1
+        panels = [
+            loop
+            for stage in self._chain.stages
+            for loop in stage.loops
+            if not has_loops(loop.body) and (self._innermost or loop is not stage.stmt)
+        ]
+        self._unit = max((lanes(loop.body, machine) for loop in panels), default=1)
         self._size = size * self._unit
 
     def body(self, rolling: bool, scope: Scope) -> Body:
