@@ -1,6 +1,7 @@
 """Compares cases in another process, so that a crash or an endless loop is one more failure."""
 
 import contextlib
+import gc
 import json
 import os
 import resource
@@ -76,6 +77,7 @@ class Worker(contextlib.ExitStack):
 
 def _serve():
     toolchain._SECONDS_ALLOWED = None
+    gc.set_threshold(50_000)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _, hard = resource.getrlimit(resource.RLIMIT_CPU)
     for line in sys.stdin:

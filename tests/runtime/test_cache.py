@@ -67,3 +67,14 @@ def test_a_compile_error_is_one_line():
     with pytest.raises(toolchain.CompileError, match=r"failed: .*error.*nonsense") as raised:
         toolchain.build("nonsense x;")
     assert "\n" not in str(raised.value)
+
+
+def test_a_compiler_that_takes_too_long_is_stopped(tmp_path, monkeypatch):
+    slow = tmp_path / "slow-cc"
+    slow.write_text(
+        '#!/bin/sh\ncase "$*" in *code.so*) while :; do :; done;; esac\nexec gcc "$@"\n'
+    )
+    slow.chmod(0o755)
+    monkeypatch.setenv("TUNER_CC", str(slow))
+    with pytest.raises(toolchain.CompileError, match="slow-cc failed"):
+        toolchain.build("int x;", seconds=1)

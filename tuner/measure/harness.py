@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +30,9 @@ PATIENCE_SECONDS = 45.0
 _SMALL_EXTENTS = (48, 16, 6)
 _UNTIMED_LIMIT_SECONDS = 600.0
 _MOST_COMPILERS = 4
+_COMPILE_SECONDS = 10
+_BYTES_PER_SECOND = 2000
+"""A candidate may take the compiler so long, and longer in step with the unscheduled code."""
 
 
 class Mismatch(MeasurementError):
@@ -51,9 +55,9 @@ def compilers() -> int:
     return min(host.machine().threads, _MOST_COMPILERS)
 
 
-def _compile(source: str) -> Path | Result:
+def _compile(source: str, seconds: int | None) -> Path | Result:
     try:
-        return toolchain.build(source)
+        return toolchain.build(source, seconds)
     except toolchain.CompileError as error:
         return Result("compile_error", str(error))
 
@@ -78,7 +82,9 @@ class Harness:
         self.original_seconds: float | None = None
         self.note = ""
         bodies = [recipe.apply((), subgraph, host.machine()) for subgraph in prepared.subgraphs]
-        library = self.build([bodies], timers=True)[0]
+        plain = pipeline.emit(prepared, bodies, timers=True)
+        self._compile_seconds = _COMPILE_SECONDS + len(plain) // _BYTES_PER_SECOND
+        library = _compile(plain, None)
         if isinstance(library, Result):
             raise MeasurementError(library.detail)
         too_slow = interpreter_seconds(prepared.array_program, prepared.samples) > patience
@@ -103,7 +109,7 @@ class Harness:
         """Compiles in parallel. All have finished on return, so none disturbs a measurement."""
         sources = (pipeline.emit(self.prepared, bodies, timers) for bodies in programs)
         with ThreadPoolExecutor(compilers()) as pool:
-            return list(pool.map(_compile, sources))
+            return list(pool.map(_compile, sources, itertools.repeat(self._compile_seconds)))
 
     def time(self, built: Path | Result, limits: Limits, regions: bool) -> Result:
         return built if isinstance(built, Result) else self._runner.time(built, limits, regions)

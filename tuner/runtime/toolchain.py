@@ -97,7 +97,7 @@ def is_clang() -> bool:
     return False
 
 
-def _compile(source: str, *more: str) -> tuple[bytes, str]:
+def _compile(source: str, *more: str, seconds: int | None = None) -> tuple[bytes, str]:
     """The library, and what the compiler said."""
     command = _command()
     fast = _FAST if source.startswith("/* math: fast */") else ()
@@ -105,7 +105,10 @@ def _compile(source: str, *more: str) -> tuple[bytes, str]:
     libraries = ["-lmvec"] * bool(host.vector_functions()) + ["-lm"]
     with tempfile.TemporaryDirectory(prefix="kindred-tuner-") as folder:
         output = Path(folder, "code.so")
-        done = _run([*command, *flags, "-x", "c", "-", "-o", str(output), *libraries], source)
+        # A limit on processor time reaches the programs that the compiler starts; a kill does not.
+        limit = ["/bin/sh", "-c", 'ulimit -t "$0"; exec "$@"', str(seconds)] if seconds else []
+        words = [*limit, *command, *flags, "-x", "c", "-", "-o", str(output), *libraries]
+        done = _run(words, source)
         if done.returncode or not output.exists():
             errors = [line for line in done.stderr.splitlines() if "error" in line]
             said = (errors or done.stderr.splitlines() or [f"exit status {done.returncode}"])[0]
@@ -129,11 +132,14 @@ def _is_whole(path: Path) -> bool:
     return hashlib.sha256(data[:-32]).digest() == data[-32:]
 
 
-def build(source: str) -> Path:
-    """The shared library for this source. A compiler is needed only if it is not in the cache."""
+def build(source: str, seconds: int | None = None) -> Path:
+    """The shared library for this source. A compiler is needed only if it is not in the cache.
+
+    A compiler that needs more than `seconds` of processor time fails.
+    """
     path = library_path(source)
     if not _is_whole(path):
-        data, _ = _compile(source)
+        data, _ = _compile(source, seconds=seconds)
         files.write(path, data + hashlib.sha256(data).digest())
     return path
 
