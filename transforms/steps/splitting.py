@@ -146,7 +146,10 @@ class _Cuts:
                 self._keep(threshold, not above)
                 self.values[comparison] = TRUE if unequal else FALSE
                 return
-        natural = self._without_overflow(naturals[0]) if len(naturals) == 1 and cuts else None
+        if len(naturals) != 1 or not cuts:
+            return
+        is_edge = self._side(cuts[0][0]) is not None
+        natural = naturals[0] if is_edge else self._without_overflow(naturals[0])
         if natural is not None and (cut := self._threshold(natural)):
             self._keep(*cut)
             self.values[comparison] = TRUE
