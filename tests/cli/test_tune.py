@@ -54,7 +54,7 @@ BAD = {
     "example": (GOOD.replace("2000.0", "1 // 0"), "bad.py:8: example_damp() raised ZeroDivision"),
     "example exits": (GOOD.replace("return", "raise SystemExit #"), "example_damp() exits"),
     "arity": (GOOD.replace(",)", ", 1)"), "must return a tuple of arguments for damp"),
-    "unsupported": (GOOD.replace("1.0", "len({x[i], 1.0})"), "bad.py:5: "),
+    "unsupported": (GOOD.replace("1.0", "hash(x[i])"), "bad.py:5: "),
     "raises": (GOOD.replace("len(x)", "len(x) + 1"), "the original raised IndexError"),
 }
 
