@@ -355,6 +355,8 @@ def _from_grown(b: Builder, grown: GrownList, dtype: DType | None) -> Array:
             view = next(stored)
             checked = kind.sort == "scalar" and kind.python
             return _from_numbers(b, NumberList(view), common) if checked else copy(b, view, common)
+        if kind.made and not issubclass(kind.made.cls, tuple):
+            raise Refusal("a list of objects is made into an array", "list their attributes")
         parts = list(map(stacked, kind.parts))
         if any(part.shape != parts[0].shape for part in parts):
             raise Refusal("the items of a list hold parts of different shapes", "use two lists")

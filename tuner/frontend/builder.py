@@ -9,7 +9,17 @@ from dataclasses import dataclass, field, replace
 
 from tuner.frontend.assumptions import Assumptions, stays_in_range
 from tuner.frontend.soundness import Copies
-from tuner.frontend.values import Array, Family, Index, ItemKind, Memory, Raises, Refusal, Value
+from tuner.frontend.values import (
+    Array,
+    Family,
+    Foreign,
+    Index,
+    ItemKind,
+    Memory,
+    Raises,
+    Refusal,
+    Value,
+)
 from tuner.runtime.interface import Request
 from tuner.transforms import build
 from tuner.transforms.bounds import Facts
@@ -61,6 +71,12 @@ class Lessons:
     boxed: set[object] = field(default_factory=set)
     """The sites whose lists and dicts are on the heap."""
     families: dict[object, Family] = field(default_factory=dict)
+    fields: dict[tuple[object, str], Value] = field(default_factory=dict)
+    """The kinds of the attributes that are assigned at run time, by their object's site."""
+    split: set[object] = field(default_factory=set)
+    """Statements that are compiled once for each arm of a conditional expression in them."""
+    rolling: bool = False
+    """Whether a long list of the caller's goes on the heap, to spare unrolling a costly loop."""
     texts_vary: bool = False
     """Whether the strings among the arguments are data, rather than names of options."""
 
@@ -83,6 +99,19 @@ class Builder:
         """The clock at the start of each construct around this point that may skip it."""
         self.jumps: dict[str, int] = {}
         """The same for each open block that something before this point may have left."""
+        self.left: dict[str, int] = {}
+        """The clock at the latest jump out of each block."""
+        self.closed: list[tuple[int, int]] = []
+        """The clock at both ends of each block whose variables have gone out of scope."""
+        self.kept_pointers = 0
+        """Counts the statements that keep an array in an attribute's cells."""
+        self.classes: dict[type, Foreign] = {}
+        """Those that have been instantiated."""
+        self.maker: Callable[[Foreign], int]
+        """Makes a class an input, so that results can be its instances. Gives its position."""
+        self.attribute: Callable[[Value, str], Value]
+        self.field: Callable[[Value, str], Value]
+        """The interpreter's: reads what is stored in an attribute of an instance."""
         self.inlining: list[object] = []
         """The functions whose calls lead here."""
         self.handlers: list[tuple[tuple[type, ...], Callable[[], None]]] = []

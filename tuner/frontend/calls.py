@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
@@ -11,8 +12,9 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
-from tuner.frontend import containers, folding, operators, source
+from tuner.frontend import containers, fields, folding, operators, source
 from tuner.frontend.builder import Builder, Restart
+from tuner.frontend.classes import Classes
 from tuner.frontend.functions import catalogue, vectorised
 from tuner.frontend.inputs import Getter, Inputs, literal
 from tuner.frontend.liveness import yields
@@ -22,10 +24,13 @@ from tuner.frontend.values import (
     Dict,
     Foreign,
     Function,
+    Instance,
     Maybe,
+    Named,
     Raises,
     Refusal,
     Spectral,
+    Super,
     Suspended,
     Value,
     describe,
@@ -50,9 +55,15 @@ class Interpreter:
     def __init__(self, b: Builder, inputs: Inputs) -> None:
         self._b, self._inputs = b, inputs
         self._recursions = 0
-        b.call = self.call
+        self._classes = Classes(b, inputs)
+        b.attribute = self.attribute
+        b.call, b.maker, b.field = self.call, inputs.maker, functools.partial(fields.get, b)
 
     def attribute(self, owner: Value, name: str) -> Value:
+        if isinstance(owner, Instance | Named | Super):
+            return self._classes.attribute(owner, name)
+        if isinstance(owner, Foreign) and owner.fields and name in ("_replace", "_asdict"):
+            return self._classes.attribute(self._classes.as_named(owner), name)
         if isinstance(owner, Foreign):
             found = self._inputs.attribute(owner, name)
             return self.call(found, [], {}) if isinstance(found, Getter) else found
@@ -64,6 +75,12 @@ class Interpreter:
         if constants and hasattr(owner, name):
             return literal(getattr(owner, name))
         raise Refusal(f"`.{name}` of {describe(owner)} is not supported")
+
+    def set_attribute(self, owner: Value, name: str, value: Value) -> None:
+        self._classes.set_attribute(owner, name, value)
+
+    def update_attribute(self, owner: Value, name: str, old: Value, new: Value) -> None:
+        self._classes.update_attribute(owner, name, old, new)
 
     def call(self, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
         match function:
@@ -78,14 +95,20 @@ class Interpreter:
                 if isinstance(first, tuple) and isinstance(named, Dict):
                     return self.call(inner, [*first, *args], named.items | kwargs)
             case Foreign(value=given) if is_plain_vectorize(given):
-                fields = (self._inputs.attribute(function, name) for name in ("pyfunc", "otypes"))
-                return self.call(vectorised.vectorize(self._b, *fields), args, kwargs)
+                parts = (self._inputs.attribute(function, name) for name in ("pyfunc", "otypes"))
+                return self.call(vectorised.vectorize(self._b, *parts), args, kwargs)
+            case Foreign(value=type()):
+                return self._classes.instantiate(function, args, kwargs)
+            case Instance():
+                return self.call(self.attribute(function, "__call__"), args, kwargs)
             case Foreign() if method := self._inputs.special_method(function, "__call__"):
                 return self.call(method, [function, *args], kwargs)
             case Function():
                 return self._inline(function, args, kwargs)
             case catalogue.Row():
                 return self._row(function, args, kwargs)
+        if function is dataclasses.replace and len(args) == 1:
+            return self._classes.replaced(args[0], **kwargs)
         if row := catalogue.ROWS.get(library_name(function) or ""):
             return self._row(row, args, kwargs)
         if folding.is_pure(function):
@@ -115,7 +138,8 @@ class Interpreter:
         if node in b.inlining and function.path and node not in b.lessons.recursive:
             b.lessons.recursive.add(node)
             raise Restart
-        self._recursions += node in b.inlining
+        # The compiler's own functions never call themselves twice over, so depth bounds them.
+        self._recursions += node in b.inlining and function.path is not None
         if len(b.inlining) == DEEPEST_INLINING or self._recursions > _MOST_RECURSIONS:
             raise Refusal("calls nest too deeply, or a function calls itself", "write it as a loop")
         arguments = self._bind(function, args, kwargs)

@@ -11,13 +11,17 @@ from tuner.frontend.values import (
     Array,
     Column,
     GrownList,
+    Instance,
     ItemKind,
     List,
+    Made,
+    Named,
     NumberList,
     Refusal,
     Scalar,
     Value,
     describe,
+    named,
 )
 from tuner.transforms import build
 from tuner.transforms.expr import Buffer, Expr, Load
@@ -38,6 +42,11 @@ def kind_of(item: Value) -> ItemKind:
             return replace(item.kind, sort="numbers", rank=1)
         case tuple() if item and type(item) is tuple:
             return ItemKind("tuple", parts=tuple(map(kind_of, item)))
+        case Named() if item:
+            return ItemKind("tuple", parts=tuple(map(kind_of, item)), made=item.made)
+        case Instance() if item.fields and not item.cells:
+            parts = tuple(map(kind_of, item.fields.values()))
+            return ItemKind("tuple", parts=parts, made=item.made)
         case List() if item.items:
             return ItemKind("list", parts=tuple(map(kind_of, item.items)))
     raise Refusal(f"{describe(item)} is put into a list inside a loop or a branch", PREALLOCATE)
@@ -46,11 +55,19 @@ def kind_of(item: Value) -> ItemKind:
 def joined(x: ItemKind, y: ItemKind) -> ItemKind:
     if x.sort == y.sort == "scalar":
         return ItemKind("scalar", *scalars.joined((x.dtype, x.python), (y.dtype, y.python)))
-    if x.sort == y.sort and x.parts and len(x.parts) == len(y.parts):
+    if (x.sort, x.made) == (y.sort, y.made) and x.parts and len(x.parts) == len(y.parts):
         return replace(x, parts=tuple(map(joined, x.parts, y.parts)))
     if x != y:
         raise Refusal("a growing list holds items of different types", PREALLOCATE)
     return x
+
+
+def rebuilt(b: Builder, made: Made, values: list[Value]) -> Named | Instance:
+    """A copy of an object, which therefore may not be changed."""
+    if issubclass(made.cls, tuple):
+        return named(made, values)
+    fields = dict(zip(made.names, values, strict=True))
+    return Instance(made.cls, fields, b.var("object"), copied=True)
 
 
 def leaves(kind: ItemKind) -> Iterator[ItemKind]:

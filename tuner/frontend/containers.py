@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tuner.frontend import arrays, boxes, columns, families, indexing, lists, scalars, texts
-from tuner.frontend.builder import Builder
+from tuner.frontend.builder import Builder, Restart
 from tuner.frontend.functions import table
 from tuner.frontend.values import (
     Array,
@@ -31,14 +31,16 @@ from tuner.frontend.values import (
     Watch,
     describe,
     integer,
+    parts,
 )
 from tuner.transforms import build
-from tuner.transforms.expr import ZERO, Const, DType, Expr, is_integer
+from tuner.transforms.expr import ZERO, Address, Const, DType, Expr, is_integer
 
 AnyList = List | GrownList | Boxed
 
 LONGEST_UNROLLED = 256
 _LONGEST_SPELT_OUT = 32
+_MOST_COPIES, _MOST_COPIED_NAMES, _MOST_PACKED_ELEMENTS = 16, 1500, 1 << 18
 ENDLESS = Const(1 << 40)
 
 
@@ -92,6 +94,22 @@ def loop_source(b: Builder, value: Value) -> Stream:
         lambda k: boxes.item(b, value, k),
         more=lambda k: build.less(k, boxes.length(b, value)),
     )
+
+
+def spare_unrolling(b: Builder, source: Stream, copies: int, names: int) -> None:
+    """Starts over with the caller's lists on the heap, if a loop over them makes too much code.
+
+    Each copy of its body defines so many `names`. Large arrays would cost too much to pack.
+    """
+    if not b.lessons.rolling or copies <= _MOST_COPIES or copies * names <= _MOST_COPIED_NAMES:
+        return
+    given = [read for read in source.lists if isinstance(read, List) and read.born < 0]
+    held = (part.buffer for read in given for part in parts(read) if isinstance(part, Address))
+    elements = sum(b.assumed.example(build.product(buffer.shape)) or 0 for buffer in held)
+    sites = {read.site for read in given if read.site} - b.lessons.boxed
+    if sites and elements <= _MOST_PACKED_ELEMENTS:
+        b.lessons.boxed |= sites
+        raise Restart
 
 
 def as_constant(b: Builder, record: Boxed) -> List | Dict:
@@ -384,7 +402,7 @@ def collected(b: Builder, iterable: Value, site: object) -> AnyList:
 def transposed(b: Builder, rows: Value) -> Stream | None:
     """`zip(*rows)`, if that is a list of tuples whose length is not known."""
     kind = rows.family.item if isinstance(rows, BoxedList) else getattr(rows, "kind", None)
-    if kind is None or kind.sort != "tuple" or is_record(rows):
+    if kind is None or kind.sort != "tuple" or kind.made or is_record(rows):
         return None
     kept = collected(b, rows, "transposed")
     whole = stream(b, kept)

@@ -1,12 +1,17 @@
-"""Comprehensions as the functions with loops that they stand for."""
+"""Comprehensions as the functions with loops that they stand for, and conditional
+expressions as branches."""
 
 from __future__ import annotations
 
 import ast
+import copy
 import functools
 import weakref
+from typing import TypeVar
 
 Comprehension = ast.ListComp | ast.GeneratorExp | ast.DictComp | ast.SetComp
+
+Node = TypeVar("Node", bound=ast.AST)
 
 RESULT = ".result"
 """No Python name, so it hides none of the user's."""
@@ -33,6 +38,38 @@ def each_of(source: ast.expr) -> ast.GeneratorExp:
     loop = ast.comprehension(ast.Name(".item", ast.Store()), source, [], 0)
     made = ast.GeneratorExp(ast.Name(".item", ast.Load()), [loop])
     return ast.fix_missing_locations(ast.copy_location(made, source))
+
+
+@functools.lru_cache(maxsize=4096)
+def arms(stmt: ast.stmt) -> tuple[ast.expr, ast.stmt, ast.stmt] | None:
+    """The test of a conditional expression that can be made first, and the statement either way."""
+    if not isinstance(stmt, ast.Assign | ast.AugAssign):
+        return None
+    found = _lifted(stmt.value, isinstance(stmt, ast.Assign))
+    if found is None or (isinstance(stmt, ast.AugAssign) and not _is_inert(stmt.target)):
+        return None
+    return found[0], _with(stmt, "value", found[1]), _with(stmt, "value", found[2])
+
+
+def _lifted(node: ast.expr, is_first: bool) -> tuple[ast.expr, ast.expr, ast.expr] | None:
+    if isinstance(node, ast.IfExp) and (is_first or _is_inert(node.test)):
+        return node.test, node.body, node.orelse
+    if not isinstance(node, ast.BinOp):
+        return None
+    for side in ("left", "right") if _is_inert(node.left) else ("left",):
+        if found := _lifted(getattr(node, side), is_first and side == "left"):
+            return found[0], _with(node, side, found[1]), _with(node, side, found[2])
+    return None
+
+
+def _is_inert(node: ast.expr) -> bool:
+    return not any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node))
+
+
+def _with(node: Node, name: str, value: ast.expr) -> Node:
+    changed = copy.copy(node)
+    setattr(changed, name, value)
+    return changed
 
 
 def _build(node: Comprehension, consumer: str) -> ast.FunctionDef:

@@ -20,6 +20,7 @@ from tuner.frontend import (
     containers,
     desugar,
     families,
+    fields,
     lists,
     operators,
     printing,
@@ -50,6 +51,7 @@ from tuner.frontend.values import (
     Slice,
     Spectral,
     Stream,
+    Super,
     Suspended,
     Value,
 )
@@ -72,6 +74,8 @@ class Objects(Protocol):
 
     def call(self, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value: ...
     def attribute(self, owner: Value, name: str) -> Value: ...
+    def set_attribute(self, owner: Value, name: str, value: Value) -> None: ...
+    def update_attribute(self, owner: Value, name: str, old: Value, new: Value) -> None: ...
 
 
 class Expressions:
@@ -79,6 +83,7 @@ class Expressions:
         self, b: Builder, objects: Objects, function: Function, flow: Flow, own: frozenset[str]
     ) -> None:
         self.b, self.objects, self.function, self.flow, self._own = b, objects, function, flow, own
+        self.scopes = function.scopes
 
     @contextmanager
     def at(self, node: ast.stmt | ast.expr) -> Iterator[None]:
@@ -106,6 +111,10 @@ class Expressions:
             self.b.span = outside
 
     def lookup(self, name: str) -> Value:
+        if scope := self.flow.shared.get(name):
+            if name not in scope.fields:
+                raise Refusal(f"`{name}` may be read before it is assigned", "assign it earlier")
+            return fields.get(self.b, scope, name)
         if name not in self._own:
             return self.function.outer(name)
         value = self.flow.variables.get(name, UNBOUND)
@@ -249,7 +258,9 @@ class Expressions:
                 raise Raises(TypeError, f"missing required argument: '{name}'")
             return defaults[name]
 
-        return Function(node, self.function.path, self.lookup, default, self.function.lines)
+        return Function(
+            node, self.function.path, self.lookup, default, self.function.lines, self.scopes
+        )
 
     def iterable(self, node: ast.expr) -> Value:
         """A value that is iterated over at once, so that it may be a generator expression."""
@@ -302,6 +313,9 @@ class Expressions:
         if function is builtins.print:
             printing.emit(self.b, node, self.value)
             return None
+        if function is super and not node.args and self.function.node.args.args:
+            receiver = self.lookup(self.function.node.args.args[0].arg)
+            return Super(self.lookup("__class__").value, receiver)
         first = node.args[0] if node.args else None
         drains = any(function is f for f in _DRAINING) and not node.keywords
         if first and drains and self._is_generator_call(first):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NoReturn
 
-from tuner.frontend import heap
+from tuner.frontend import families, fields, heap
 from tuner.frontend.builder import Builder
 from tuner.frontend.merge import (
     Fixed,
@@ -20,7 +20,18 @@ from tuner.frontend.merge import (
     contents,
     value_in,
 )
-from tuner.frontend.values import UNBOUND, Held, Raises, Scalar, Value
+from tuner.frontend.values import (
+    UNBOUND,
+    Dict,
+    Held,
+    Instance,
+    List,
+    Maybe,
+    Raises,
+    Refusal,
+    Scalar,
+    Value,
+)
 from tuner.transforms import build
 from tuner.transforms.bounds import Facts
 from tuner.transforms.expr import FALSE, INDEX, Buffer, Const, Expr, Load, Var
@@ -42,6 +53,8 @@ class Edge:
     hole: list[Stmt]
     facts: Facts
     variables: dict[str, Value]
+    contents: dict[str, list[tuple[List | Dict, list[Value]]]] = field(default_factory=dict)
+    """By variable, the lists and dicts that later statements could change, with their items."""
 
 
 @dataclass(slots=True)
@@ -70,8 +83,13 @@ class Flow:
         self._homes: dict[str, Held] = {}
         """The cells of the scalars that the loops around this point carry."""
         self._targets: list[Target] = []
+        self.shared: dict[str, Instance] = {}
+        """Where the variables are that some function declares `nonlocal`."""
 
     def bind(self, name: str, value: Value) -> None:
+        if name in self.shared:
+            fields.put(self.b, self.shared[name], name, value)
+            return
         home = self._homes.get(name)
         if (
             home
@@ -156,6 +174,11 @@ class Flow:
     def _join(self, edges: list[Edge], changes: Changes, clock: int, before: list[Stmt]) -> None:
         if not edges:
             raise Ended
+        held = (pair for edge in edges for n in changes for pair in edge.contents.get(n, ()))
+        for container, items in held:
+            if list(map(id, _items(container))) != list(map(id, items)):
+                problem = "a container is changed after another path has left with it"
+                raise families.boxing(self.b, container, problem)
         merger = Merger(self.b, clock)
         kinds = {
             n: merger.common([edge.variables.get(n, UNBOUND) for edge in edges]) for n in changes
@@ -213,12 +236,15 @@ class Flow:
             return
         before = b.hole()
         b.emit(Block(target.label, tuple(body)))
+        b.closed.append((target.clock, b.tick()))
         self._join(target.edges, changes, target.clock, before)
 
     def leave(self, target: Target) -> None:
         """A jump from within an operation, which the caller goes on emitting around."""
-        target.edges.append(self._edge())
-        self.b.jumps[target.label] = target.clock
+        target.edges.append(edge := self._edge())
+        for name, value in self.variables.items():
+            edge.contents[name] = list(_contents(value, target.clock))
+        self.b.jumps[target.label], self.b.left[target.label] = target.clock, self.b.tick()
         self.b.emit(Exit(target.label))
 
     def jump(self, target: Target) -> NoReturn:
@@ -258,7 +284,7 @@ class Flow:
         carried = ((name, kind) for name, kind in kinds.items() if isinstance(kind, ScalarKind))
         self._homes = homes | {name: Held(cells[name][0], kind.python) for name, kind in carried}
         back: dict[str, Kind] = {}
-        before, allocations = b.hole(), b.allocations
+        before, allocations, kept = b.hole(), b.allocations, b.kept_pointers
         try:
             with b.branch(b.within(*counter) if counter else b.facts, repeated=True) as body:
                 head = b.hole()
@@ -273,6 +299,9 @@ class Flow:
             self._homes = homes
         self.variables = entry
         if b.allocations > allocations:
+            if b.kept_pointers > kept:
+                problem = "a loop makes containers, and assigns an array to an attribute"
+                raise Refusal(problem, "write `x.a[...] = `")
             with b.into(before):
                 state = heap.begin_loop(b)
             with b.into(head):
@@ -291,6 +320,29 @@ class _Widened(Exception):
     def __init__(self, kinds: dict[str, Kind]) -> None:
         super().__init__()
         self.kinds = kinds
+
+
+def _items(container: List | Dict) -> list[Value]:
+    return list(container.items.values() if isinstance(container, Dict) else container.items)
+
+
+def _contents(
+    value: Value, clock: int, seen: tuple[Value, ...] = ()
+) -> Iterator[tuple[List | Dict, list[Value]]]:
+    """The lists and dicts in a value that were made after that time, with their items."""
+    inner: Iterable[Value] = ()
+    match value:
+        case List() | Dict() if value.born > clock:
+            yield value, (inner := _items(value))
+        case Instance() if value.born > clock:
+            inner = value.fields.values()
+        case Maybe():
+            inner = [value.value]
+        case tuple():
+            inner = value
+    for item in inner:
+        if not any(item is outer for outer in seen):
+            yield from _contents(item, clock, (*seen, value))
 
 
 def _kind(held: Held) -> ScalarKind:

@@ -14,9 +14,12 @@ from tuner.frontend.values import (
     Dict,
     Generator,
     GrownList,
+    Instance,
     ItemKind,
     List,
+    Made,
     Maybe,
+    Named,
     Refusal,
     Scalar,
     Slice,
@@ -50,17 +53,31 @@ def cases(b: Builder, value: Value) -> list[tuple[Expr, Value]]:
     ]
 
 
-def _item_form(kind: ItemKind) -> Form:
+def _object_form(b: Builder, made: Made, parts: list[Form]) -> Form:
+    if made.cls not in b.classes:
+        raise Refusal(f"a `{made.cls.__name__}` is used before one is made", "make one beforehand")
+    return ("object", b.maker(b.classes[made.cls]), made.names, *parts)
+
+
+def _item_form(b: Builder, kind: ItemKind) -> Form:
     if kind.parts:
-        return (kind.sort, *map(_item_form, kind.parts))
+        parts = [_item_form(b, part) for part in kind.parts]
+        return _object_form(b, kind.made, parts) if kind.made else (kind.sort, *parts)
     return kind.sort, kind.dtype, kind.python, kind.rank
 
 
-def export(b: Builder, value: Value, words: list[Expr], inputs: Mapping[int, Array]) -> Form:
-    """Appends the value's words."""
+def export(
+    b: Builder,
+    value: Value,
+    words: list[Expr],
+    inputs: Mapping[int, Array],
+    seen: set[Instance] | None = None,
+) -> Form:
+    """Appends the value's words. `seen` are the objects that have been handed over with it."""
+    seen = set() if seen is None else seen
 
     def each(values: list[Value] | tuple[Value, ...]) -> list[Form]:
-        return [export(b, item, words, inputs) for item in values]
+        return [export(b, item, words, inputs, seen) for item in values]
 
     match value:
         case Scalar(expr=expr):
@@ -91,7 +108,12 @@ def export(b: Builder, value: Value, words: list[Expr], inputs: Mapping[int, Arr
         case GrownList():
             b.copies.handed_over |= any(column.kind.sort == "array" for column in value.columns)
             each(columns.views(b, value))
-            return "grown", _item_form(value.kind)
+            return "grown", _item_form(b, value.kind)
+        case Named():
+            return _object_form(b, value.made, each(value))
+        case Instance() if value not in seen:
+            seen.add(value)
+            return _object_form(b, value.made, each([b.field(value, k) for k in value.fields]))
         case tuple() if type(value) is not tuple:
             raise Refusal(f"a {type(value).__name__} is handed back whole", "return its fields")
         case tuple():
@@ -103,7 +125,7 @@ def export(b: Builder, value: Value, words: list[Expr], inputs: Mapping[int, Arr
         case Slice():
             return ("slice", *each((value.start, value.stop, value.step)))
         case Maybe() | Spectral():
-            return export(b, operators.present(b, value), words, inputs)
+            return export(b, operators.present(b, value), words, inputs, seen)
         case str() | None:
             return "constant", value
     if name := library_name(value):

@@ -12,8 +12,10 @@ from tuner.frontend.values import (
     Array,
     Boxed,
     Index,
+    ItemKind,
     Listing,
     Move,
+    NumberList,
     Raises,
     Refusal,
     Scalar,
@@ -144,6 +146,16 @@ class _Subscript:
     element: bool
 
 
+def _as_indices(b: Builder, entry: Value) -> Operand:
+    """As an index, a list of integers is one of integers even when it is empty."""
+    if isinstance(entry, NumberList) and is_integer(entry.array.dtype):
+        return arrays.as_array(b, entry, entry.array.dtype)
+    kind = entry.family.item if isinstance(entry, Boxed) else getattr(entry, "kind", None)
+    if isinstance(kind, ItemKind) and kind.sort == "scalar" and is_integer(kind.dtype):
+        return arrays.as_array(b, entry, kind.dtype)
+    return arrays.as_operand(b, entry)
+
+
 def _entries(b: Builder, array: Array, key: Value) -> list[Value]:
     """The parts of a subscript, with sequences as arrays and one Ellipsis."""
     if isinstance(key, Listing) or (isinstance(key, Boxed) and key.family.sort == "tuple"):
@@ -153,7 +165,7 @@ def _entries(b: Builder, array: Array, key: Value) -> list[Value]:
         if entry is None or entry is Ellipsis or isinstance(entry, Slice):
             entries.append(entry)
             continue
-        index = arrays.as_operand(b, entry)
+        index = _as_indices(b, entry)
         if not isinstance(entry, Array) and arrays.shape_of(index) == (ZERO,):
             index = arrays.empty(b, (ZERO,), INDEX)
         if index.dtype != BOOL and not is_integer(index.dtype):

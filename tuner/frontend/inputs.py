@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import dataclasses
 import inspect
 import itertools
 import json
@@ -38,6 +39,7 @@ from tuner.frontend.values import (
 from tuner.runtime.guards import as_numbers
 from tuner.runtime.identity import identify, library_name
 from tuner.runtime.interface import How, Read
+from tuner.runtime.objects import Maker
 from tuner.runtime.packing import CONTAINERS, codes_of, pack
 from tuner.runtime.wrapper import Wrapper
 from tuner.transforms import build
@@ -91,6 +93,18 @@ class Inputs:
             found = self._as_data(value, hint, site, expect)
             self._seen[parent, how, key] = found or self._convert(value, hint, site, expect)
         return self._seen[parent, how, key]
+
+    def maker(self, cls: Foreign) -> int:
+        if (cls.read, "maker", "") not in self._seen:
+            self.reads.append(Read(cls.read, "maker", "", ("maker", "")))
+            self._seen[cls.read, "maker", ""] = len(self.values)
+            self.values.append(Maker(cls.value))
+        return int(self._seen[cls.read, "maker", ""])
+
+    def require_same(self, first: Foreign, other: Foreign) -> None:
+        read = Read(other.read, "is", first.read, ("constant", True))
+        if read not in self.reads:
+            self.reads.append(read)
 
     def _as_data(self, value: Any, hint: str, site: object, expect: Callable[..., int]) -> Value:
         """A string or a container whose contents are free to vary. None for anything else."""
@@ -161,7 +175,7 @@ class Inputs:
         def part(name: str) -> Value:
             return self.read(at, "attribute", name, getattr(value, name), hint)
 
-        if library_name(value):
+        if library_name(value) or value is dataclasses.replace:
             return value
         if isinstance(value, FunctionType):
             return Foreign(value, at)

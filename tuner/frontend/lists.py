@@ -14,6 +14,7 @@ from tuner.frontend.values import (
     Column,
     GrownList,
     Index,
+    Instance,
     ItemKind,
     List,
     NumberList,
@@ -112,6 +113,9 @@ def _flattened(b: Builder, item: Value) -> Iterator[Scalar | Array]:
         case tuple() | List():
             for part in item if isinstance(item, tuple) else item.items:
                 yield from _flattened(b, part)
+        case Instance():
+            item.copied = True
+            yield from _flattened(b, tuple(b.field(item, name) for name in item.fields))
         case GrownList():
             yield from columns.views(b, item)
         case NumberList():
@@ -212,6 +216,8 @@ def item(b: Builder, grown: GrownList, position: Expr) -> Value:
     def rebuilt(kind: ItemKind) -> Value:
         if kind.parts:
             parts = list(map(rebuilt, kind.parts))
+            if kind.made:
+                return columns.rebuilt(b, kind.made, parts)
             return tuple(parts) if kind.sort == "tuple" else List(parts)
         row = indexing.at_position(next(stored), 0, position)
         if kind.sort == "scalar":

@@ -36,6 +36,24 @@ def yields(*nodes: ast.AST) -> bool:
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in _own_nodes(nodes))
 
 
+@functools.lru_cache(maxsize=4096)
+def nonlocals(*nodes: ast.AST) -> Names:
+    """Those that this scope declares."""
+    declarations = (node for node in _own_nodes(nodes) if isinstance(node, ast.Nonlocal))
+    return frozenset(name for node in declarations for name in node.names)
+
+
+@functools.lru_cache(maxsize=4096)
+def rebound_within(*nodes: ast.AST) -> Names:
+    """The names from this scope or beyond that the functions nested in it declare `nonlocal`."""
+    names = frozenset[str]()
+    for node in _own_nodes(nodes):
+        if isinstance(node, ast.FunctionDef):
+            own = assigned(node.body) | set(parameters(node.args))
+            names |= nonlocals(*node.body) | (rebound_within(*node.body) - own)
+    return names
+
+
 def parameters(arguments: ast.arguments) -> list[str]:
     every = (*arguments.posonlyargs, *arguments.args, arguments.vararg, *arguments.kwonlyargs)
     return [argument.arg for argument in (*every, arguments.kwarg) if argument]

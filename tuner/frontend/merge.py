@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TypeAlias
 
-from tuner.frontend import arrays, boxes, families, scalars, texts
+from tuner.frontend import arrays, boxes, columns, families, scalars, texts
 from tuner.frontend.builder import Builder
 from tuner.frontend.values import (
     UNBOUND,
@@ -21,8 +21,11 @@ from tuner.frontend.values import (
     Dict,
     Family,
     Held,
+    Instance,
     List,
+    Made,
     Maybe,
+    Named,
     NumberList,
     Refusal,
     Scalar,
@@ -87,6 +90,8 @@ class ArrayKind:
 class TupleKind:
     items: tuple[Kind, ...]
     is_list: bool = False
+    made: Made | None = None
+    """If the items are the fields of an object."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,8 +137,13 @@ class Merger:
                 return ScalarKind(value.cell.dtype, value.python)
             case Array():
                 return self._array_kind(value)
+            case Named():
+                return TupleKind(tuple(map(self.kind_of, value)), made=value.made)
             case tuple():
                 return TupleKind(tuple(map(self.kind_of, value)))
+            case Instance() if value.cls and not value.cells:
+                value.copied = True
+                return TupleKind(tuple(map(self.kind_of, value.fields.values())), made=value.made)
             case Boxed():
                 return BoxedKind(value.family)
             case Text() | str() if isinstance(value, Text) or self._b.lessons.boxing:
@@ -187,7 +197,7 @@ class Merger:
                 return ScalarKind(*scalars.joined((x.dtype, x.python), (y.dtype, y.python)))
             case ArrayKind(), ArrayKind() if (x.dtype, len(x.shape)) == (y.dtype, len(y.shape)):
                 return self._join_arrays(x, y)
-            case TupleKind(), TupleKind() if (len(x.items), x.is_list) == (len(y.items), y.is_list):
+            case TupleKind(), TupleKind() if _outline(x) == _outline(y):
                 return replace(x, items=tuple(map(self.join, x.items, y.items)))
         problem = f"a value is {_in_words(x)} on one path and {_in_words(y)} on another"
         raise Unmergeable(problem, "give it the same type and rank on every path")
@@ -208,6 +218,10 @@ class Merger:
         alike = x.order == y.order
         packed, unit = alike and x.packed and y.packed, alike and x.unit and y.unit
         return ArrayKind(x.dtype, shape, x.order, packed, unit, x.writeable and y.writeable)
+
+
+def _outline(kind: TupleKind) -> tuple[object, ...]:
+    return len(kind.items), kind.is_list, kind.made
 
 
 def _in_words(kind: Kind) -> str:
@@ -261,6 +275,8 @@ def contents(b: Builder, kind: Kind, value: Value) -> list[Expr]:
             return [value.address, *extents, *(value.strides[k] for k in _varying_strides(kind))]
         case TupleKind():
             items = value.items if isinstance(value, List) else value
+            if isinstance(value, Instance):
+                items = [b.field(value, name) for name in value.fields]
             pairs = zip(kind.items, items, strict=True)
             return [expr for pair in pairs for expr in contents(b, *pair)]
         case MaybeKind() if value is kind.absent:
@@ -291,6 +307,8 @@ def value_in(b: Builder, kind: Kind, cells: Iterator[Buffer], hint: str) -> Valu
             return _array_in(b, kind, cells, hint)
         case TupleKind():
             items = [value_in(b, item, cells, hint) for item in kind.items]
+            if kind.made:
+                return columns.rebuilt(b, kind.made, items)
             return List(items) if kind.is_list else tuple(items)
         case MaybeKind():
             # As an inequality, so that a test of it becomes a fact.

@@ -21,6 +21,7 @@ from tuner.frontend.values import (
     Foreign,
     Function,
     GrownList,
+    Instance,
     List,
     Listing,
     Maybe,
@@ -63,6 +64,8 @@ NAMES: dict[type[ast.AST], str] = {
     ast.Eq: "equal",
     ast.NotEq: "not_equal",
 }
+_METHODS = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv"}
+_METHODS |= {"power": "pow", "matmul": "matmul"}
 _SEQUENCES = (tuple, List, GrownList, NumberList, BoxedList, Listing)
 _LISTS = (List, GrownList, NumberList, BoxedList)
 _TEXTS = (str, Text)
@@ -122,6 +125,8 @@ def truth(b: Builder, value: Value) -> Expr:
 
 def binary(b: Builder, name: str, x: Value, y: Value, site: object = None) -> Value:
     x, y = present(b, x), present(b, y)
+    if isinstance(x, Instance) or isinstance(y, Instance):
+        return _on_instances(b, name, x, y, site)
     if name == "matmul":
         return table.ROWS["numpy:matmul"].implementation(b, x, y)
     if isinstance(y, _TEXTS) and name == "multiply":
@@ -133,6 +138,24 @@ def binary(b: Builder, name: str, x: Value, y: Value, site: object = None) -> Va
         if repeats or not any(_is_numpy(value) for value in (x, y)):
             return _on_sequences(b, name, x, y, site)
     return ufuncs.operator(b, name, x, y)
+
+
+def _on_instances(
+    b: Builder, name: str, x: Value, y: Value, site: object, prefix: str = ""
+) -> Value:
+    """Calls a special method, where no other one would get the first chance."""
+    if isinstance(x, Scalar) and x.python:
+        x, y, prefix = y, x, "r"
+    other_class = isinstance(y, Instance) and y.cls is not getattr(x, "cls", None)
+    if name in _METHODS and isinstance(x, Instance) and not other_class:
+        outside, b.path = b.path, (*b.path, site)
+        try:
+            result = b.call(b.attribute(x, f"__{prefix}{_METHODS[name]}__"), [y], {})
+        finally:
+            b.path = outside
+        if not isinstance(result, Foreign):  # Such as NotImplemented.
+            return result
+    raise Refusal(f"cannot {name} {describe(x)} and {describe(y)}", "call a method")
 
 
 def _is_numpy(value: Value) -> bool:
@@ -183,6 +206,8 @@ def in_place(b: Builder, name: str, target: Value, value: Value, site: object = 
     target, value = present(b, target), present(b, value)
     if isinstance(target, NumberList):
         raise Refusal(f"{describe(target)} is changed", "pass an array")
+    if isinstance(target, Instance) and hasattr(target.cls, f"__i{_METHODS.get(name)}__"):
+        return _on_instances(b, name, target, value, site, "i")
     if isinstance(target, BoxedSet):
         containers.method(b, target, f"__i{name}__", value)
         return target
@@ -291,7 +316,7 @@ def _equal(b: Builder, x: Value, y: Value) -> Expr:
     lengths_vary = isinstance(x, _LISTS) and isinstance(y, _LISTS) and {type(x), type(y)} != {List}
     if lengths_vary or (isinstance(x, BoxedSet) and isinstance(y, BoxedSet)):
         return truth(b, containers.method(b, x, "__equal__", y))
-    if isinstance(x, tuple | List) and type(x) is type(y):
+    if any(isinstance(x, sort) and isinstance(y, sort) for sort in (tuple, List)):
         left, right = containers.items(b, x), containers.items(b, y)
         if any(isinstance(item, Array) for item in left + right):
             raise Refusal("sequences of arrays are compared", "use np.array_equal")

@@ -11,12 +11,19 @@ from typing import NoReturn
 
 import numpy as np
 
-from tuner.frontend import containers, desugar, families, lists, masked, operators
-from tuner.frontend.builder import Builder
+from tuner.frontend import containers, desugar, families, fields, lists, masked, operators
+from tuner.frontend.builder import Builder, Restart
 from tuner.frontend.expressions import Expressions, Objects, either_way
 from tuner.frontend.flow import Changes, Ended, Flow, Target
 from tuner.frontend.inputs import literal
-from tuner.frontend.liveness import Liveness, assigned, parameters, yields
+from tuner.frontend.liveness import (
+    Liveness,
+    assigned,
+    nonlocals,
+    parameters,
+    rebound_within,
+    yields,
+)
 from tuner.frontend.merge import Unmergeable, scalar_of
 from tuner.frontend.values import (
     UNBOUND,
@@ -47,7 +54,6 @@ _CAUGHT = (ZeroDivisionError, KeyError, IndexError, LookupError, ValueError)
 _CONSTRUCTS = {
     ast.Try: ("`try` with `finally`", "put the last part after it"),
     ast.Global: ("`global`", "pass the value in, and return the new one"),
-    ast.Nonlocal: ("`nonlocal`", "return the new value"),
     ast.ClassDef: ("a class definition", "define it outside the function"),
     ast.Match: ("`match`", "use if and elif"),
 }
@@ -93,6 +99,22 @@ class Frame:
         """In a generator, the variables that the loop over it carries from `yield` to `yield`."""
         self._breaks: list[Target] = []
         self._continues: list[Target] = []
+        self._share(function, arguments)
+
+    def _share(self, function: Function, arguments: dict[str, Value]) -> None:
+        """Keeps `nonlocal` variables as the fields of an object that belongs to their call."""
+        declared, shared = nonlocals(*self._body), self._flow.shared
+        for name in declared:
+            scope = next((s for s in function.scopes if name in s.declared), None)
+            if scope is None:
+                raise Refusal("`nonlocal` names a variable outside the compiled function")
+            shared[name] = scope
+        if names := (rebound_within(*self._body) & self._own_names) - declared:
+            scope = fields.new(self.b, (self.b.path, function.node))
+            scope.declared, self._eval.scopes = names, (scope, *function.scopes)
+            shared |= dict.fromkeys(names, scope)
+            for name in sorted(names & arguments.keys()):
+                self._flow.bind(name, arguments.pop(name))
 
     def run(self) -> Value:
         def whole(target: Target) -> None:
@@ -133,6 +155,29 @@ class Frame:
                     raise Ended
 
     def _statement(self, stmt: ast.stmt) -> None:
+        if not desugar.arms(stmt):
+            self._whole_statement(stmt)
+        elif stmt in self.b.lessons.split:
+            self._either_arm(stmt, stmt)
+        else:
+            try:
+                self._whole_statement(stmt)
+            except Unsupported as error:
+                if not isinstance(error.__cause__, Unmergeable):
+                    raise
+                self.b.lessons.split.add(stmt)
+                raise Restart from None
+
+    def _either_arm(self, original: ast.stmt, stmt: ast.stmt) -> None:
+        """For `a[i] = vector if t else 0.5`, whose arms have nothing in common but their use."""
+        if not (arms := desugar.arms(stmt)):
+            self._whole_statement(stmt)
+            return
+        then, otherwise = (functools.partial(self._either_arm, original, arm) for arm in arms[1:])
+        changes = self._changes(self._liveness.after[original], original)
+        either_way(self._flow, self._eval.condition(arms[0]), then, otherwise, changes)
+
+    def _whole_statement(self, stmt: ast.stmt) -> None:
         match stmt:
             case ast.Assign() | ast.AugAssign() if masked.try_update(self._eval, stmt):
                 pass
@@ -167,7 +212,7 @@ class Frame:
                 self._flow.jump(self._continues[-1])
             case ast.Return():
                 self._return(stmt.value and self._eval.value(stmt.value))
-            case ast.Pass() | ast.AnnAssign():
+            case ast.Pass() | ast.AnnAssign() | ast.Nonlocal():
                 pass
             case _:
                 self._rare_statement(stmt)
@@ -189,6 +234,8 @@ class Frame:
             case ast.Delete() if all(isinstance(target, ast.Name) for target in stmt.targets):
                 for name in sorted(assigned(stmt.targets)):
                     self._eval.lookup(name)
+                    if name in self._flow.shared:
+                        raise Refusal("a `nonlocal` variable is deleted", "leave it")
                     del self._flow.variables[name]
             case ast.Delete(targets=[ast.Subscript() as target]):
                 owner, key = self._eval.present(target.value), self._eval.present(target.slice)
@@ -244,9 +291,16 @@ class Frame:
     def _caught(self, handler: ast.ExceptHandler) -> tuple[type, ...]:
         named = handler.type and self._eval.value(handler.type)
         kinds = named if isinstance(named, tuple) else (named,)
-        if handler.name or not all(any(kind is known for known in _CAUGHT) for kind in kinds):
+        read = handler.name in self._own_names or any(
+            isinstance(node, ast.Name) and node.id == handler.name
+            for stmt in self._body
+            for node in ast.walk(stmt)
+        )
+        if read or not all(any(kind is known for known in _CAUGHT) for kind in kinds):
             names = ", ".join(kind.__name__ for kind in _CAUGHT)
-            raise Refusal("this `try` cannot be compiled", f"catch only {names}, without `as`")
+            raise Refusal(
+                "this `try` cannot be compiled", f"catch only {names}, and do not use the exception"
+            )
         return kinds
 
     def _try(self, stmt: ast.Try) -> None:
@@ -294,10 +348,9 @@ class Frame:
                 containers.set_item(self.b, owner, key, stored)
             case ast.Tuple() | ast.List():
                 self._unpack(target.elts, operators.present(self.b, value))
-            case _:
-                raise Refusal(
-                    "an attribute is assigned", "return the value, or write `x.a[...] = `"
-                )
+            case ast.Attribute():
+                owner = self._eval.present(target.value)
+                self._eval.objects.set_attribute(owner, target.attr, value)
 
     def _unpack(self, targets: Sequence[ast.expr], value: Value) -> None:
         stars = [k for k, target in enumerate(targets) if isinstance(target, ast.Starred)]
@@ -321,10 +374,15 @@ class Frame:
             item = containers.get_item(b, owner, key)
             operators.in_place_item(b, name, owner, key, item, self._eval.present(stmt.value))
             return
+        if isinstance(target, ast.Attribute):
+            objects, owner = self._eval.objects, self._eval.value(target.value)
+            old = objects.attribute(owner := operators.present(b, owner), target.attr)
+            new = operators.in_place(b, name, old, self._eval.value(stmt.value), (b.path, stmt))
+            objects.update_attribute(owner, target.attr, old, new)
+            return
         current = self._eval.value(target)
         result = operators.in_place(b, name, current, self._eval.value(stmt.value), (b.path, stmt))
-        if isinstance(target, ast.Name) or not isinstance(current, Array):
-            self._assign(target, result)
+        self._assign(target, result)
 
     # Loops
 
@@ -466,8 +524,11 @@ class Frame:
         return source.item(position)
 
     def _unrolled(self, stmt: ast.For, source: Stream, done: Target) -> None:
-        for number in range(self.b.constant(source.length, "the length of a sequence")):
+        b, count = self.b, self.b.constant(source.length, "the length of a sequence")
+        start = b.clock
+        for number in range(count):
             self._copy_of_body(stmt, done, number, source)
+            containers.spare_unrolling(b, source, count, (b.clock - start) // (number + 1))
 
     def _rolled(self, stmt: ast.For, source: Stream, done: Target, start: Expr) -> None:
         b = self.b

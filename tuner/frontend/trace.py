@@ -59,8 +59,17 @@ def trace(
             with contextlib.suppress(Restart), deep_stack():
                 return _attempt(Builder(math, lessons, speculate), function, values)
 
-    first = Lessons()
+    first = Lessons(rolling=True)
     try:
+        try:
+            return learning(first)
+        except Unsupported:
+            if not first.boxed:
+                raise
+        if first.grown or first.wants_boxes:
+            with contextlib.suppress(Unsupported):
+                return learning(Lessons(boxing=True, rolling=True))
+        first = Lessons()
         return learning(first)
     except Unsupported:
         # Unrolled, a short loop may fill a list with arrays of any shapes, and change them later.

@@ -6,9 +6,10 @@ Strings, None, Ellipsis, tuples and library objects (`np.sum`, dtypes) stand for
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 from tuner.transforms import build
 from tuner.transforms.expr import (
@@ -217,6 +218,8 @@ class ItemKind:
     rank: int = 0
     parts: tuple[ItemKind, ...] = ()
     family: Family | None = None
+    made: Made | None = None
+    """If the parts are the fields of an object."""
 
 
 @dataclass(eq=False, slots=True)
@@ -383,6 +386,64 @@ class Foreign:
 
 
 @dataclass(frozen=True, slots=True)
+class Made:
+    """The class and the field names of objects that the function makes."""
+
+    cls: Any
+    names: tuple[str, ...]
+
+
+class Named(tuple[Value, ...]):
+    """A named tuple that the function made. Each kind has a subclass: see `named`."""
+
+    made: ClassVar[Made]
+
+
+@functools.lru_cache(maxsize=1024)
+def _named_class(made: Made) -> type[Named]:
+    return type(made.cls.__name__, (Named,), {"made": made})
+
+
+def named(made: Made, values: Iterable[Value]) -> Named:
+    return _named_class(made)(values)
+
+
+@dataclass(eq=False, slots=True)
+class Instance:
+    """An object that the function made, or a call's `nonlocal` variables. See `fields.py`.
+
+    `mark` dates it, for joins. `born` is the clock at its creation, by the code at `site`.
+    `hole` takes its cells.
+    """
+
+    cls: Any
+    fields: dict[str, Value]
+    mark: Expr
+    born: int = -1
+    site: object = None
+    hole: list[Stmt] = field(default_factory=list)
+    cells: dict[str, list[Buffer]] = field(default_factory=dict)
+    assigned: dict[str, int] = field(default_factory=dict)
+    """The clock when each field that has no cells got its value."""
+    copied: bool = False
+    """Whether it is a copy or has one, which a change would miss."""
+    declared: frozenset[str] = frozenset()
+    """The names of the `nonlocal` variables, assigned yet or not."""
+
+    @property
+    def made(self) -> Made:
+        return Made(self.cls, tuple(self.fields))
+
+
+@dataclass(frozen=True, slots=True)
+class Super:
+    """`super(after, receiver)`."""
+
+    after: object
+    receiver: Value
+
+
+@dataclass(frozen=True, slots=True)
 class Opaque:
     """A value that may be passed around but not used. `what` describes it."""
 
@@ -399,6 +460,8 @@ class Function:
     outer: Callable[[str], Value]
     default: Callable[[str], Value]
     lines: list[str] = field(default_factory=list)
+    scopes: tuple[Instance, ...] = ()
+    """The `nonlocal` variables of the calls that it was defined in, innermost first."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -478,6 +541,10 @@ def parts(value: Value) -> Iterator[Expr]:
             yield from parts(value.value)
         case Bound():
             yield from parts(value.receiver)
+        case Instance():
+            yield value.mark
+        case Function():
+            yield from parts(value.scopes)
         case Slice():
             yield from parts((value.start, value.stop, value.step))
         case tuple():
@@ -500,6 +567,8 @@ def describe(value: Value) -> str:
         case Foreign():
             name = getattr(value.value, "__name__", None)
             return f"`{name}`" if name else f"an object of type {type(value.value).__name__}"
+        case Instance():
+            return f"an object of type {value.cls.__name__}"
         case Maybe():
             return f"{describe(value.value)} or None"
         case List() | GrownList():

@@ -13,6 +13,7 @@ import numpy as np
 
 from tuner.runtime.identity import identify
 from tuner.runtime.interface import INPUTS, Read
+from tuner.runtime.objects import Maker
 from tuner.runtime.packing import codes_of, pack
 
 Fetcher: TypeAlias = Callable[[Any, Sequence[Any]], tuple[Any, ...] | None]
@@ -29,6 +30,8 @@ _FETCH = {
     "numbers": "as_numbers({parent})",
     "codes": "codes_of({parent})",
     "packed": "pack({parent})",
+    "maker": "Maker({parent})",
+    "is": "{parent} is v{key}",
 }
 
 
@@ -53,7 +56,7 @@ def fetcher(reads: Sequence[Read], sizes: tuple[int, int]) -> Fetcher:
 
     scope: dict[str, Any] = {"known": known, "recognise": recognise, "missing": object()}
     scope |= {"ndarray": np.ndarray, "built_in": vars(builtins), "as_numbers": as_numbers}
-    scope |= {"codes_of": codes_of, "pack": pack}
+    scope |= {"codes_of": codes_of, "pack": pack, "Maker": Maker}
     lines = [line for k, read in enumerate(reads) for line in _lines(k, read, scope)]
     arrays = [f"v{k}.nbytes" for k, read in enumerate(reads) if read.expect[0] == "array"]
     inputs = [f"v{k}, " for k, read in enumerate(reads) if read.expect[0] in INPUTS]
@@ -71,6 +74,8 @@ def _lines(k: int, read: Read, scope: dict[str, Any]) -> Iterator[str]:
     if read.how == "global":
         yield f"if {value} is missing: {value} = built_in[{read.key!r}]"
     kind, first, *rest = read.expect
+    if kind == "maker":
+        return
     if kind == "array":
         scope[wanted] = np.dtype(first)
         differs = f"type({value}) is not ndarray or {value}.ndim != {rest[0]:d}"

@@ -7,6 +7,7 @@ import functools
 import hashlib
 import importlib
 import sys
+from dataclasses import MISSING
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -20,6 +21,7 @@ LIBRARIES = frozenset(
         "builtins",
         "bisect",
         "collections",
+        "copy",
         "heapq",
         "itertools",
         "functools",
@@ -31,6 +33,10 @@ LIBRARIES = frozenset(
 
 _ACCELERATED = ("heapq", "bisect", "functools", "operator")
 """Their functions name a module in C as their own."""
+
+
+_NOTES = ("__slotnames__", "__annotations__")
+"""Python adds these to a class when it is copied or inspected."""
 
 
 class StandIn:
@@ -114,5 +120,24 @@ def identify(value: object) -> str:
         return "module"
     if is_plain_vectorize(value):
         return "vectorized"
-    kind = value if isinstance(value, type) else type(value)
-    return f"{'class' if kind is value else 'instance'} {kind.__qualname__}"
+    if isinstance(value, type):
+        return f"class {value.__qualname__} {_outline(value)}"
+    return f"instance {type(value).__qualname__}"
+
+
+def _outline(cls: type) -> str:
+    """Of what decides how an instance is made, and where its attributes are found."""
+    members = [
+        sorted(
+            (name, type(member).__name__)
+            for name, member in vars(base).items()
+            if name not in _NOTES
+        )
+        for base in cls.__mro__[:-1]
+    ]
+    declared = [
+        (name, f.init, f.kw_only, f.default is MISSING, f.default_factory is MISSING)
+        for name, f in getattr(cls, "__dataclass_fields__", {}).items()
+    ]
+    written = getattr(getattr(cls, "__init__", None), "__code__", None)
+    return digest(members, declared, getattr(cls, "_fields", ()), written and code_digest(written))

@@ -7,7 +7,18 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias
 
 How: TypeAlias = Literal[
-    "self", "argument", "global", "cell", "attribute", "item", "class", "numbers", "codes", "packed"
+    "self",
+    "argument",
+    "global",
+    "cell",
+    "attribute",
+    "item",
+    "class",
+    "numbers",
+    "codes",
+    "packed",
+    "maker",
+    "is",
 ]
 
 DTYPES = (
@@ -16,7 +27,7 @@ DTYPES = (
 )
 """Compiled code names a dtype by its position here."""
 
-INPUTS = ("array", "scalar", "generator")
+INPUTS = ("array", "scalar", "generator", "maker")
 NEW_GENERATOR = "numpy.random:default_rng"
 """The request whose answer is kept for the call, and given to compiled code as a position."""
 
@@ -31,6 +42,7 @@ Form: TypeAlias = tuple[Any, ...]
 ("grown", item)                 a list, from the words of one array for each leaf of `item`:
                                 ("tuple" | "list", *items) or (sort, dtype, python, rank)
 ("generator",)                  its position among the inputs, and then those that the call made
+("object", position, names, *forms)    an instance, from the maker at that position among the inputs
 ("text",)                       a pointer to code points, and their number
 ("boxed", layout)               a handle: see `heap.py`
 ("slice" | "tuple" | "list", *forms), ("dict", keys, *forms)
@@ -45,6 +57,7 @@ class Read:
 
     ("array", dtype, rank), ("scalar", dtype, python)    an input of the compiled code
     ("generator", "")                    an input that only requests use
+    ("maker", "")                        an input that only results use: see `objects.py`
     ("constant", value)                  that bool, int, str or None
     ("sequence", type, length), ("dict", keys)
     ("identity", text)                   see `identity.identify`

@@ -62,7 +62,7 @@ def _integers(values: Sequence[int]) -> Any:
 
 
 def _input_entry(read: Read, written: bool) -> tuple[int, int, int]:
-    if read.expect[0] == "generator":
+    if read.expect[0] in ("generator", "maker"):
         return ord("g"), 0, written
     dtype = np.dtype(read.expect[1])
     return ord("a" if read.expect[0] == "array" else dtype.kind), dtype.itemsize, written

@@ -48,7 +48,7 @@ class Decoder:
 
     def _text(self, form: Form) -> str:
         kind, *details = form
-        self.depends_on_memory |= kind in ("grown", "text", "boxed")
+        self.depends_on_memory |= kind in ("grown", "text", "boxed", "object")
         if kind in ("constant", "named"):
             return self._named(details[0] if kind == "constant" else resolve(details[0]))
         if kind == "input":
@@ -63,6 +63,10 @@ class Decoder:
             return f"{self._named(heap.text_at)}({', '.join(self._take('Qq'))})"
         if kind == "boxed":
             return f"reader.object({self._named(details[0])}, {self._take('q')[0]})"
+        if kind == "object":
+            position, names, *parts = details
+            values = "".join(f"{self._text(part)}, " for part in parts)
+            return f"inputs[{position:d}]({self._named(names)}, ({values}))"
         if kind == "grown":
             return self._items(*details[0])
         keys = [f"{self._named(key)}: " for key in details.pop(0)] if kind == "dict" else None
@@ -75,6 +79,9 @@ class Decoder:
     def _items(self, sort: str, *details: Any) -> str:
         if sort in ("tuple", "list"):
             return f"list(map({sort}, zip({', '.join(self._items(*part) for part in details)})))"
+        if sort == "object":
+            rows = self._items("tuple", *details[2:])
+            return f"inputs[{details[0]:d}].each({self._named(details[1])}, {rows})"
         dtype, python, rank = details
         column = self._array(np.dtype(dtype), 1 + rank)
         if python:

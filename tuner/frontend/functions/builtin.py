@@ -23,9 +23,12 @@ from tuner.frontend.values import (
     BoxedList,
     BoxedSet,
     Dict,
+    Foreign,
     GrownList,
+    Instance,
     List,
     Listing,
+    Named,
     Raises,
     Range,
     Refusal,
@@ -146,11 +149,18 @@ def _isinstance(b: Builder, value: Value, kinds: Value, /) -> Scalar:
     if isinstance(value, Scalar):
         sample = np.dtype(value.dtype).type(0)
         stand_ins[Scalar] = sample.item() if value.python else sample
-    classes = kinds if isinstance(kinds, tuple) else (kinds,)
+    given = kinds if isinstance(kinds, tuple) else (kinds,)
+    # A metaclass may have its own idea of an instance.
+    classes = tuple(
+        k.value if isinstance(k, Foreign) and type(k.value) is type else k for k in given
+    )
+    if isinstance(value, Instance | Named) and all(type(kind) is type for kind in classes):
+        return number(issubclass(value.made.cls, classes))
     known = type(value) in stand_ins or value is None or isinstance(value, tuple | str)
     if (
         not known
         or containers.is_deque(value)
+        or (isinstance(value, tuple) and type(value) is not tuple and classes != given)
         or collections.Counter in classes
         or collections.defaultdict in classes
         or not all(isinstance(kind, type) for kind in classes)

@@ -200,7 +200,9 @@ def _vander(x: Value, N: Value = None, increasing: Value = False) -> Value:
 
 
 @row(np.unwrap, in_subset=True)
-def _unwrap(p: Value, *, axis: Value = -1, period: Value = 2 * np.pi) -> Value:
+def _unwrap(
+    p: Value, discont: Value = None, axis: Value = -1, *, period: Value = 2 * np.pi
+) -> Value:
     phases = np.asarray(p)
     if phases.dtype.kind != "f":
         refuse("np.unwrap of anything but floats")
@@ -210,7 +212,9 @@ def _unwrap(p: Value, *, axis: Value = -1, period: Value = 2 * np.pi) -> Value:
     least = np.where((least == -half) & (jumps > 0), half, least)
     result = phases.astype(least.dtype)
     later, _ = _neighbours(result, at)
-    later += np.where(abs(jumps) < half, 0, least - jumps).cumsum(at)
+    later += np.where(abs(jumps) < (half if discont is None else discont), 0, least - jumps).cumsum(
+        at
+    )
     return result
 
 
@@ -238,7 +242,7 @@ def _blackman(M: Value) -> Value:
 
 
 @row(np.polyfit, in_subset=True)
-def _polyfit(x: Value, y: Value, deg: Value, *, w: Value = None) -> Value:
+def _polyfit(x: Value, y: Value, deg: Value, *, w: Value = None, cov: Value = False) -> Value:
     points, values, terms = np.asarray(x) + 0.0, np.asarray(y) + 0.0, int(deg) + 1
     if points.dtype != np.float64 or points.ndim != 1 or values.ndim != 1:
         refuse("np.polyfit of anything but two vectors, the first in double precision,")
@@ -248,4 +252,14 @@ def _polyfit(x: Value, y: Value, deg: Value, *, w: Value = None) -> Value:
         rely_on(np.shape(w) == points.shape, "the weights do not match the points")
         powers, values = powers * np.asarray(w)[:, None], values * w
     scale = np.sqrt((powers * powers).sum(0))
-    return np.linalg.lstsq(powers / scale, values)[0] / scale
+    scaled = powers / scale
+    solution = np.linalg.lstsq(scaled, values)[0]
+    if cov is False:
+        return solution / scale
+    rely_on(np.linalg.matrix_rank(scaled) == terms < len(points), "a fit has no residuals")
+    covariance = np.linalg.inv(scaled.T @ scaled) / np.outer(scale, scale)
+    if cov is True:
+        covariance *= ((values - scaled @ solution) ** 2).sum() / (len(points) - terms)
+    elif cov != "unscaled":
+        refuse("this `cov` of np.polyfit")
+    return solution / scale, covariance

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import operator
 from dataclasses import replace
+
+import numpy as np
 
 from tuner.frontend import containers, operators, scalars
 from tuner.frontend.builder import Builder
@@ -165,6 +168,37 @@ def _reduce(function: Value, iterable: Value, /, *initial: Value) -> Value:
     for k in range(1 - len(initial), len(items)):
         total = function(total, items[k])
     return total
+
+
+@row(functools.partial, in_subset=True)
+def _partial(function: Value, /, *first: Value, **named: Value) -> Value:
+    return lambda *args, **kwargs: function(*first, *args, **{**named, **kwargs})
+
+
+@row(copy.copy, in_subset=True)
+def _copy(x: Value) -> Value:
+    return x.copy() if isinstance(x, (list, dict, set)) else copy.deepcopy(x)
+
+
+@row(copy.deepcopy, in_subset=True)
+def _deepcopy(x: Value) -> Value:
+    if isinstance(x, np.ndarray):
+        return x.copy(order="K")
+    if not isinstance(x, (int, float, complex, np.generic)):
+        refuse("a copy of anything but an array or a number")
+    return x
+
+
+@row(getattr)
+def _getattr(b: Builder, owner: Value, name: Value, /) -> Value:
+    if not isinstance(name, str):
+        raise Refusal("the name of an attribute is computed at run time", "use a dict")
+    return b.attribute(owner, name)
+
+
+@row(operator.attrgetter, in_subset=True)
+def _attrgetter(name: Value, /) -> Value:
+    return lambda owner: getattr(owner, name)
 
 
 @row(operator.itemgetter, in_subset=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner.frontend import arrays, containers, forms, scalars
+from tuner.frontend import arrays, containers, forms, scalars, ufuncs
 from tuner.frontend.builder import Builder
 from tuner.frontend.functions import arguments
 from tuner.frontend.functions.shapes import flat, rolled
@@ -21,6 +21,7 @@ from tuner.frontend.values import (
     Index,
     Raises,
     Refusal,
+    Scalar,
     Value,
     integer,
     number,
@@ -101,6 +102,41 @@ def _kaiser(b: Builder, M: Value, beta: Value) -> Array:
     out = arrays.empty(b, (b.maximum(scalars.as_index(b, M), Const(0)),), scalars.FLOAT)
     ask(b, np.kaiser, [M, scalars.as_scalar(b, beta)], {}, [out])
     return out
+
+
+# Mantissas and exponents
+
+
+def _floats(b: Builder, x: Value) -> Array:
+    array = arrays.as_array(b, x)
+    if array.dtype not in ("float32", "float64"):
+        raise Refusal("np.ldexp or np.frexp of anything but floats is not supported", "convert it")
+    return array
+
+
+def _unboxed(b: Builder, out: Array) -> Value:
+    return out if out.rank else Scalar(b.let(out.at(())))
+
+
+@row(np.frexp, in_library=True)
+def _frexp(b: Builder, x: Value, /) -> Value:
+    array = _floats(b, x)
+    order = arrays.memory_order(array)
+    outputs = [arrays.empty(b, array.shape, dtype, order) for dtype in (array.dtype, "int32")]
+    ask(b, np.frexp, [array], {}, outputs)
+    return tuple(_unboxed(b, out) for out in outputs)
+
+
+@row(np.ldexp, in_library=True)
+def _ldexp(b: Builder, x: Value, exponent: Value, /) -> Value:
+    array, powers = _floats(b, x), arrays.as_operand(b, exponent)
+    if not is_integer(powers.dtype):
+        raise Raises(TypeError, "the exponent is not an integer")
+    product = ufuncs.apply(b, "multiply", array, powers)
+    like = arrays.as_array(b, product)
+    out = arrays.empty(b, like.shape, array.dtype, arrays.memory_order(like))
+    ask(b, np.ldexp, [array, powers], {}, [out])
+    return _unboxed(b, out)
 
 
 # Sorting
