@@ -156,3 +156,10 @@ def test_blas_scales_its_target_and_keeps_nan(beta, step):
     c = normal(33, 29 * step)[:, ::step]
     c[2, 3] = np.nan
     check(update, (c, normal(33, 21, seed=1), normal(21, 29, seed=2), 1.5, beta), Blas())
+
+
+def test_single_precision_complex_terms_in_a_wider_sum():
+    def gram(a):
+        return (a[:, :, None] * a.T[None]).sum(axis=1)
+
+    check(gram, (matrix(9, 7, np.complex64),), Pack())

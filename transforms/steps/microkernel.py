@@ -84,7 +84,8 @@ class MicroKernel:
 
     def value(self, planes: Sequence[Expr], dtype: DType) -> Expr:
         """An element of the target's type, from its planes."""
-        return build.op("complex", planes, dtype) if planes[1:] else build.cast(planes[0], dtype)
+        parts = [build.cast(plane, real_part(dtype)) for plane in planes]
+        return build.op("complex", parts, dtype) if parts[1:] else parts[0]
 
     def accumulations(self, totals: Sequence[Load]) -> Body:
         """One step for one element, given `Let`s for all the parts."""
