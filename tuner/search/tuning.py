@@ -201,9 +201,18 @@ def _seeds(case: Case, neighbourhood: Neighbourhood | None) -> Iterator[Choice]:
     if neighbourhood is None:
         yield from shared
         return
-    transferred = Advice(neighbourhood, case.graph).ranked(_TRANSFERRED)
+    transferred = list(Advice(neighbourhood, case.graph).ranked(_TRANSFERRED))
+    known = {type(step) for choice in transferred for step in choice.recipe}
+
+    def is_news(recipe: recipes.Recipe) -> bool:
+        return not known.issuperset(map(type, recipe))
+
+    # A step that applies here, and that no neighbour speaks for, may never have been tried there.
+    untried = (Choice(t) for t in templates.TEMPLATES if is_news(t) and is_news(case.legal(t)))
+    turns = itertools.chain.from_iterable(itertools.zip_longest(transferred, untried))
+    seeds = filter(None, turns)
     # A few sparse records of the user's own must not crowd out the recipe that is good everywhere.
-    yield from itertools.islice(transferred, 4)
+    yield from itertools.islice(seeds, 4)
     yield next(shared)
-    yield from transferred
+    yield from seeds
     yield from shared
