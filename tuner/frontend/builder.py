@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from tuner.frontend.assumptions import Assumptions, stays_in_range
 from tuner.frontend.soundness import Copies
+from tuner.frontend.twins import Twins
 from tuner.frontend.values import (
     Array,
     Family,
@@ -92,7 +93,7 @@ class Builder:
         self.span: Span = NOWHERE
         self.body: list[Stmt] = []
         self.requests: list[Request] = []
-        self.copies = Copies()
+        self.copies, self.twins = Copies(), Twins()
         self.clock = 0
         """Counts the names given, and so tells what was defined before what."""
         self.conditional: list[int] = []
@@ -117,6 +118,8 @@ class Builder:
         self.handlers: list[tuple[tuple[type, ...], Callable[[], None]]] = []
         """The `except` clauses around this point, innermost last, and how to jump to each."""
         self.loop_depth = 0
+        self.loop_start = 0
+        """The clock at the start of the innermost loop around this point."""
         self.path: tuple[object, ...] = ()
         """The calls and unrolled iterations that lead here."""
         self.branching: set[object] = set()
@@ -260,12 +263,15 @@ class Builder:
         """Collects a block that may not run, or may run many times."""
         self.conditional.append(self.tick())
         self.loop_depth += repeated
+        outer = self.loop_start
+        self.loop_start = self.clock if repeated else outer
         try:
             with self.into([], facts) as body:
                 yield body
         finally:
             self.conditional.pop()
             self.loop_depth -= repeated
+            self.loop_start = outer
 
     def within(self, var: Var, lower: Expr, upper: Expr) -> Facts:
         return self.facts.assuming(build.less_equal(lower, var), build.less(var, upper))

@@ -6,7 +6,7 @@ import abc
 import dataclasses
 import inspect
 import typing
-from types import FunctionType, MemberDescriptorType, SimpleNamespace
+from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
 
 from tuner.frontend import containers, fields
@@ -185,7 +185,7 @@ class Classes:
         elif isinstance(owner, Instance):
             if owner.fields.get(name) is not old or _is_generated(owner.cls.__setattr__):
                 self.set_attribute(owner, name, new)
-        elif not (isinstance(owner, Foreign | Array) and isinstance(old, Array)):
+        elif not (isinstance(old, Array) and _is_plainly_writable(owner, name)):
             self.set_attribute(owner, name, new)
 
     def _store(self, owner: Instance, name: str, value: Value) -> None:
@@ -224,6 +224,21 @@ def _has_slots(cls: type) -> bool:
 def _is_computed(found: object) -> bool:
     """Whether it is a descriptor that comes before an instance's own attribute."""
     return hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType)
+
+
+def _is_plainly_writable(owner: Value, name: str) -> bool:
+    """Whether assigning an attribute the value that it has does nothing at all."""
+    if not isinstance(owner, Foreign):
+        return isinstance(owner, Array) and name in ("real", "imag")
+    cls = type(owner.value)
+    setter = next(base for base in cls.__mro__ if "__setattr__" in vars(base))
+    home = next((base for base in cls.__mro__ if name in vars(base)), object)
+    found = vars(home).get(name)
+    if setter not in (object, type, SimpleNamespace, ModuleType) or _is_computed(found):
+        return False
+    if isinstance(found, MemberDescriptorType):
+        return _has_slots(home)
+    return name in getattr(owner.value, "__dict__", ())
 
 
 def _matched(

@@ -21,6 +21,7 @@ from tuner.frontend.values import (
     Scalar,
     Value,
     describe,
+    is_deque_site,
     named,
 )
 from tuner.transforms import build
@@ -32,6 +33,8 @@ PREALLOCATE = "fill a preallocated array instead"
 
 def kind_of(item: Value) -> ItemKind:
     match item:
+        case List() | GrownList() if is_deque_site(item.site):
+            pass
         case Scalar():
             return ItemKind("scalar", item.dtype, item.python)
         case Array() if item.rank:
@@ -67,7 +70,13 @@ def rebuilt(b: Builder, made: Made, values: list[Value]) -> Named | Instance:
     if issubclass(made.cls, tuple):
         return named(made, values)
     fields = dict(zip(made.names, values, strict=True))
-    return Instance(made.cls, fields, b.var("object"), copied=True)
+    b.twins.rebuilt.add(copy := Instance(made.cls, fields, b.var("object"), copied=True))
+    return copy
+
+
+def rebuilt_list(b: Builder, items: list[Value]) -> List:
+    b.twins.rebuilt.add(copy := List(items))
+    return copy
 
 
 def leaves(kind: ItemKind) -> Iterator[ItemKind]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from tuner.frontend import arrays, boxes, columns, families, indexing, lists, scalars, texts
@@ -31,6 +32,7 @@ from tuner.frontend.values import (
     Watch,
     describe,
     integer,
+    is_deque_site,
     parts,
 )
 from tuner.transforms import build
@@ -72,16 +74,54 @@ def stream(b: Builder, value: Value) -> Stream:
             )
         case Listing():
             return value.items
+        case View(owner=Boxed() as owner) if not is_record(owner):
+            return boxes.stream(b, owner, value.part)
         case View():
-            return boxes.stream(b, value.owner, value.part)
-        case tuple() | List() | Dict():
+            return _entries(b, value.owner, value.part)
+        case Dict():
+            return _entries(b, value, "keys")
+        case List() if is_deque(value):
+            return _watched(b, value, len(value.items), lambda k: value.items[k])
+        case tuple() | List():
             known = value if isinstance(value, tuple) else value.items
-            known = list(map(_key_value, known)) if isinstance(value, Dict) else known
             read = (value,) if isinstance(value, List) else ()
             return Stream(Const(len(known)), lambda k: known[b.constant(k, "an index")], True, read)
         case Scalar() | Array() | None:
             raise Raises(TypeError, f"{describe(value)} is not iterable")
     raise Refusal(f"cannot iterate over {describe(value)}", "iterate over a range or an array")
+
+
+def _watched(b: Builder, owner: List | Dict, count: int, item: Callable[[int], Value]) -> Stream:
+    """Over a deque or a dict, whose iterators raise once it has gained or lost an item."""
+    before = version(b, owner)
+
+    def fetch(position: Expr) -> Value:
+        if version(b, owner) != before:
+            raise families.boxing(b, owner, f"{describe(owner)} changes while it is iterated over")
+        return item(b.constant(position, "an index"))
+
+    return Stream(Const(count), fetch, True, (owner,))
+
+
+def _entries(b: Builder, owner: Dict | Boxed, part: str) -> Stream:
+    """Of a dict whose keys are known. Each value is read when its turn comes."""
+    held = owner if isinstance(owner, Dict) else as_constant(b, owner)
+    assert isinstance(held, Dict)
+    keys = list(map(_key_value, held.items))
+    names = list(held.items)
+
+    def entry(k: int) -> Value:
+        if part == "keys":
+            return keys[k]
+        value = owner.items[names[k]] if isinstance(owner, Dict) else boxes.fields(b, owner)[k]
+        return value if part == "values" else (keys[k], value)
+
+    return _watched(b, held, len(keys), entry)
+
+
+def is_fixed_view(value: Value) -> bool:
+    """Whether it is a view of a dict whose keys are known."""
+    return isinstance(value, View) and (isinstance(value.owner, Dict) or is_record(value.owner))
 
 
 def loop_source(b: Builder, value: Value) -> Stream:
@@ -147,8 +187,9 @@ def unpacked(b: Builder, value: Value, count: int) -> list[Value]:
 def length(b: Builder, value: Value) -> Expr:
     if isinstance(value, Stream):
         raise Raises(TypeError, "an iterator has no len()")
-    if isinstance(value, Boxed | View) and not is_record(value):
-        return boxes.length(b, value.owner if isinstance(value, View) else value)
+    value = value.owner if isinstance(value, View) else value
+    if isinstance(value, Boxed) and not is_record(value):
+        return boxes.length(b, value)
     return b.maximum(stream(b, value).length, ZERO)
 
 
@@ -217,6 +258,8 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
             return boxes.item(b, owner, indexing.position(b, index, boxes.length(b, owner)))
         case BoxedDict() | Flat():
             return method(b, owner, "__getitem__", key)
+        case List() if isinstance(key, Slice) and is_deque(owner):
+            raise Refusal("a deque is sliced", "slice list(...) of it")
         case List() if _is_chosen_at_run_time(b, owner, key):
             raise families.boxing(b, owner, "an index into this list is computed at run time")
         case tuple() if isinstance(key, Slice):
@@ -375,6 +418,7 @@ def append(b: Builder, owner: AnyList, item: Value) -> None:
     else:
         require_changeable(b, owner)
         owner.items.append(item)
+        owner.changes += 1
 
 
 def extend(b: Builder, owner: AnyList, iterable: Value) -> None:
@@ -422,12 +466,14 @@ def _listed_array(b: Builder, listing: Listing, dtype: DType | None) -> Array:
 def is_deque(owner: Value) -> bool:
     if isinstance(owner, Boxed):
         return owner.family.sort == "deque"
-    return isinstance(owner, List | GrownList) and lists.is_deque_site(owner.site)
+    return isinstance(owner, List | GrownList) and is_deque_site(owner.site)
 
 
-def version(b: Builder, owner: List | GrownList | Watch) -> int:
+def version(b: Builder, owner: List | Dict | GrownList | Watch) -> int:
     """Differs after the list's length may have changed. A boxed one is checked at run time."""
     if isinstance(owner, Watch):
         boxes.require_unchanged(b, owner)
         return 0
-    return owner.changes if isinstance(owner, GrownList) else len(owner.items)
+    if isinstance(owner, GrownList) or (isinstance(owner, List) and is_deque(owner)):
+        return owner.changes
+    return len(owner.items)

@@ -31,7 +31,7 @@ from tuner.frontend.builder import Builder
 from tuner.frontend.flow import Changes, Flow
 from tuner.frontend.functions.table import Row
 from tuner.frontend.inputs import literal
-from tuner.frontend.liveness import yields
+from tuner.frontend.liveness import used, yields
 from tuner.frontend.merge import scalar_of
 from tuner.frontend.values import (
     UNBOUND,
@@ -258,9 +258,12 @@ class Expressions:
                 raise Raises(TypeError, f"missing required argument: '{name}'")
             return defaults[name]
 
-        return Function(
-            node, self.function.path, self.lookup, default, self.function.lines, self.scopes
-        )
+        def captured() -> list[Value]:
+            own = (self.flow.variables.get(name) for name in sorted(used(node) & self._own))
+            return [*defaults.values(), *own, *self.scopes, self.function]
+
+        path, lines = self.function.path, self.function.lines
+        return Function(node, path, self.lookup, default, lines, self.scopes, captured)
 
     def iterable(self, node: ast.expr) -> Value:
         """A value that is iterated over at once, so that it may be a generator expression."""

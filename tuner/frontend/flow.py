@@ -22,7 +22,9 @@ from tuner.frontend.merge import (
 )
 from tuner.frontend.values import (
     UNBOUND,
+    Bound,
     Dict,
+    Function,
     Held,
     Instance,
     List,
@@ -30,7 +32,9 @@ from tuner.frontend.values import (
     Raises,
     Refusal,
     Scalar,
+    Super,
     Value,
+    View,
 )
 from tuner.transforms import build
 from tuner.transforms.bounds import Facts
@@ -203,7 +207,7 @@ class Flow:
         edges: list[Edge | None] = []
         for holds, action in zip(conditions, (then, otherwise), strict=True):
             self.variables = dict(start)
-            with b.branch(b.facts.assuming(holds)) as body:
+            with b.branch(b.facts.assuming(holds)) as body, b.twins.arm(clock, len(bodies)):
                 edges.append(self._edge() if self.survives(action) else None)
             bodies.append(body)
         alive = [edge for edge in edges if edge]
@@ -243,7 +247,7 @@ class Flow:
         """A jump from within an operation, which the caller goes on emitting around."""
         target.edges.append(edge := self._edge())
         for name, value in self.variables.items():
-            edge.contents[name] = list(_contents(value, target.clock))
+            edge.contents[name] = list(_contents(value, target.clock, set()))
         self.b.jumps[target.label], self.b.left[target.label] = target.clock, self.b.tick()
         self.b.emit(Exit(target.label))
 
@@ -327,22 +331,33 @@ def _items(container: List | Dict) -> list[Value]:
 
 
 def _contents(
-    value: Value, clock: int, seen: tuple[Value, ...] = ()
+    value: Value, clock: int, seen: set[Value]
 ) -> Iterator[tuple[List | Dict, list[Value]]]:
-    """The lists and dicts in a value that were made after that time, with their items."""
+    """The lists and dicts that a value can reach, made after that time, with their items."""
+    if isinstance(value, List | Dict | Instance | Function):
+        if value in seen:
+            return
+        seen.add(value)
     inner: Iterable[Value] = ()
     match value:
         case List() | Dict() if value.born > clock:
             yield value, (inner := _items(value))
-        case Instance() if value.born > clock:
+        case List() if value.site is None:
+            inner = value.items
+        case Instance():
             inner = value.fields.values()
+        case Function():
+            inner = value.captured()
+        case Bound() | Super():
+            inner = [value.receiver]
+        case View():
+            inner = [value.owner]
         case Maybe():
             inner = [value.value]
         case tuple():
             inner = value
     for item in inner:
-        if not any(item is outer for outer in seen):
-            yield from _contents(item, clock, (*seen, value))
+        yield from _contents(item, clock, seen)
 
 
 def _kind(held: Held) -> ScalarKind:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from tuner.frontend import columns, containers, families, operators
 from tuner.frontend.builder import Builder
+from tuner.frontend.inputs import Inputs
 from tuner.frontend.values import (
     Array,
     Boxed,
@@ -26,6 +28,7 @@ from tuner.frontend.values import (
     Spectral,
     Text,
     Value,
+    View,
     describe,
 )
 from tuner.runtime.identity import library_name
@@ -66,18 +69,57 @@ def _item_form(b: Builder, kind: ItemKind) -> Form:
     return kind.sort, kind.dtype, kind.python, kind.rank
 
 
-def export(
-    b: Builder,
-    value: Value,
-    words: list[Expr],
-    inputs: Mapping[int, Array],
-    seen: set[Instance] | None = None,
-) -> Form:
-    """Appends the value's words. `seen` are the objects that have been handed over with it."""
-    seen = set() if seen is None else seen
+@dataclass
+class _Handed:
+    """The containers and objects of one value, in the order in which the decoder numbers them."""
 
+    given: Callable[[Value], int | None]
+    numbered: list[Value] = field(default_factory=list)
+    open: set[Value] = field(default_factory=set)
+
+
+def export(b: Builder, value: Value, words: list[Expr], inputs: Mapping[int, Array]) -> Form:
+    """Appends the words of a value that Python only reads."""
+    return _shared(b, value, words, inputs, _Handed(lambda _: None))
+
+
+def result(b: Builder, value: Value, words: list[Expr], inputs: Inputs) -> Form:
+    """The same for a value that the caller keeps, and whose parts must keep their identity."""
+    handed = _Handed(inputs.given)
+    form = _shared(b, value, words, inputs.arrays, handed)
+    if cls := b.twins.among(part for part in handed.numbered if not isinstance(part, Named)):
+        b.lessons.wants_boxes |= cls is list
+        problem = f"one `{cls.__name__}` may be in the result twice, and would come back as two"
+        raise Refusal(problem, "make a new one for each place")
+    return form
+
+
+def _shared(
+    b: Builder, value: Value, words: list[Expr], inputs: Mapping[int, Array], handed: _Handed
+) -> Form:
+    if isinstance(value, Named):
+        handed.numbered.append(value)
+    if not isinstance(value, List | Dict | GrownList | Instance):
+        return _form(b, value, words, inputs, handed)
+    if (position := handed.given(value)) is not None:
+        return "given", position
+    if value in handed.open:
+        raise Refusal(f"{describe(value)} that holds itself is returned", "return its other parts")
+    for number, earlier in enumerate(handed.numbered):
+        if earlier is value:
+            return "again", number
+    handed.numbered.append(value)
+    handed.open.add(value)
+    form = _form(b, value, words, inputs, handed)
+    handed.open.remove(value)
+    return form
+
+
+def _form(
+    b: Builder, value: Value, words: list[Expr], inputs: Mapping[int, Array], handed: _Handed
+) -> Form:
     def each(values: list[Value] | tuple[Value, ...]) -> list[Form]:
-        return [export(b, item, words, inputs, seen) for item in values]
+        return [_shared(b, item, words, inputs, handed) for item in values]
 
     match value:
         case Scalar(expr=expr):
@@ -111,8 +153,7 @@ def export(
             return "grown", _item_form(b, value.kind)
         case Named():
             return _object_form(b, value.made, each(value))
-        case Instance() if value not in seen:
-            seen.add(value)
+        case Instance():
             return _object_form(b, value.made, each([b.field(value, k) for k in value.fields]))
         case tuple() if type(value) is not tuple:
             raise Refusal(f"a {type(value).__name__} is handed back whole", "return its fields")
@@ -125,7 +166,9 @@ def export(
         case Slice():
             return ("slice", *each((value.start, value.stop, value.step)))
         case Maybe() | Spectral():
-            return export(b, operators.present(b, value), words, inputs, seen)
+            return _shared(b, operators.present(b, value), words, inputs, handed)
+        case View():
+            raise Refusal(f"{describe(value)} is handed back to Python", "return list(...) of it")
         case str() | None:
             return "constant", value
     if name := library_name(value):

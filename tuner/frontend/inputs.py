@@ -39,7 +39,7 @@ from tuner.frontend.values import (
 from tuner.runtime.guards import as_numbers
 from tuner.runtime.identity import identify, library_name
 from tuner.runtime.interface import How, Read
-from tuner.runtime.objects import Maker
+from tuner.runtime.objects import Given, Maker
 from tuner.runtime.packing import CONTAINERS, codes_of, pack
 from tuner.runtime.wrapper import Wrapper
 from tuner.transforms import build
@@ -75,6 +75,8 @@ class Inputs:
         """By position in `values`."""
         self.samples: dict[str, np.ndarray[Any, Any]] = {}
         self._seen: dict[tuple[int, str, str | int], Value] = {}
+        self._containers: dict[Value, tuple[int, object]] = {}
+        """Each list and dict that was taken apart: its position in `reads`, and the original."""
         self._arguments: set[int] = set()
         self._sites: dict[int, object] = {}
         """By position in `reads`: the way to each, which is the same in every attempt."""
@@ -100,6 +102,17 @@ class Inputs:
             self._seen[cls.read, "maker", ""] = len(self.values)
             self.values.append(Maker(cls.value))
         return int(self._seen[cls.read, "maker", ""])
+
+    def given(self, value: Value) -> int | None:
+        """Makes a list or dict of the caller's an input, to be returned. Gives its position."""
+        if value not in self._containers:
+            return None
+        at, original = self._containers[value]
+        if (at, "given", "") not in self._seen:
+            self.reads.append(Read(at, "given", "", ("maker", "")))
+            self._seen[at, "given", ""] = len(self.values)
+            self.values.append(Given(original))
+        return int(self._seen[at, "given", ""])
 
     def require_same(self, first: Foreign, other: Foreign) -> None:
         read = Read(other.read, "is", first.read, ("constant", True))
@@ -163,13 +176,16 @@ class Inputs:
         if kind in (tuple, list) and len(value) <= LONGEST_CONTAINER:
             at = expect("sequence", kind.__name__, len(value))
             items = [self.read(at, "item", k, item, f"{hint}{k}") for k, item in enumerate(value)]
-            return tuple(items) if kind is tuple else List(items, site=site)
+            return tuple(items) if kind is tuple else self._noted(List(items, site=site), at, value)
         if kind is dict and len(value) <= LONGEST_CONTAINER and set(map(type, value)) <= {str, int}:
             at = expect("dict", tuple(value))
-            return Dict(
-                {k: self.read(at, "item", k, v, f"{hint}_{k}") for k, v in value.items()}, site=site
-            )
+            entries = {k: self.read(at, "item", k, v, f"{hint}_{k}") for k, v in value.items()}
+            return self._noted(Dict(entries, site=site), at, value)
         return self._object(value, hint, expect("identity", identify(value)))
+
+    def _noted(self, container: List | Dict, at: int, original: object) -> Value:
+        self._containers[container] = at, original
+        return container
 
     def _object(self, value: Any, hint: str, at: int) -> Value:
         def part(name: str) -> Value:

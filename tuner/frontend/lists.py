@@ -8,7 +8,6 @@ from dataclasses import replace
 from tuner.frontend import arrays, boxes, columns, families, indexing, scalars
 from tuner.frontend.builder import Builder, Restart
 from tuner.frontend.values import (
-    DEQUE,
     Array,
     Boxed,
     Column,
@@ -22,6 +21,7 @@ from tuner.frontend.values import (
     Scalar,
     Settled,
     Value,
+    is_deque_site,
 )
 from tuner.transforms import build
 from tuner.transforms.expr import POINTER, ZERO, Const, Expr, Load
@@ -40,10 +40,6 @@ def new_list(b: Builder, items: list[Value], site: object) -> List | GrownList |
     for item in items:
         append(b, grown, item)
     return grown
-
-
-def is_deque_site(site: object) -> bool:
-    return isinstance(site, tuple) and site[-1] == DEQUE
 
 
 def boxed_list(b: Builder, items: list[Value], site: object) -> Boxed:
@@ -107,6 +103,8 @@ def make_growable(b: Builder, target: List, item: Value) -> Exception:
 
 
 def _flattened(b: Builder, item: Value) -> Iterator[Scalar | Array]:
+    if isinstance(item, List | GrownList | Instance):
+        b.twins.store(item, b.loop_start)
     if isinstance(item, List | GrownList):
         item.born = -1  # What is stored is a copy, which a later change would miss.
     match item:
@@ -119,6 +117,7 @@ def _flattened(b: Builder, item: Value) -> Iterator[Scalar | Array]:
         case GrownList():
             yield from columns.views(b, item)
         case NumberList():
+            b.twins.repeated.add(list)
             yield item.array
         case _:
             yield item
@@ -218,7 +217,7 @@ def item(b: Builder, grown: GrownList, position: Expr) -> Value:
             parts = list(map(rebuilt, kind.parts))
             if kind.made:
                 return columns.rebuilt(b, kind.made, parts)
-            return tuple(parts) if kind.sort == "tuple" else List(parts)
+            return tuple(parts) if kind.sort == "tuple" else columns.rebuilt_list(b, parts)
         row = indexing.at_position(next(stored), 0, position)
         if kind.sort == "scalar":
             return Scalar(b.let(row.at(())), kind.python)

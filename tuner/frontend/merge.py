@@ -33,6 +33,7 @@ from tuner.frontend.values import (
     Text,
     Value,
     describe,
+    is_deque_site,
     parts,
 )
 from tuner.transforms import build
@@ -152,7 +153,7 @@ class Merger:
                 raise families.boxing(
                     self._b, value, f"{describe(value)} depends on the path taken"
                 )
-            case List() if value.born > self._clock:
+            case List() if value.born > self._clock and not is_deque_site(value.site):
                 self._b.lessons.wants_boxes = True
                 return TupleKind(tuple(map(self.kind_of, value.items)), is_list=True)
             case Maybe():
@@ -309,7 +310,7 @@ def value_in(b: Builder, kind: Kind, cells: Iterator[Buffer], hint: str) -> Valu
             items = [value_in(b, item, cells, hint) for item in kind.items]
             if kind.made:
                 return columns.rebuilt(b, kind.made, items)
-            return List(items) if kind.is_list else tuple(items)
+            return columns.rebuilt_list(b, items) if kind.is_list else tuple(items)
         case MaybeKind():
             # As an inequality, so that a test of it becomes a fact.
             present = build.less(0, b.let(build.cast(Load(next(cells)), INDEX), f"has_{hint}"))

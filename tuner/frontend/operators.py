@@ -166,7 +166,8 @@ def _on_sequences(b: Builder, name: str, x: Value, y: Value, site: object) -> Va
     if name == "multiply" and isinstance(x, Scalar):
         x, y = y, x
     sorts = {type(x), type(y)}
-    if any(isinstance(v, Boxed) and v.family.sort not in ("list", "record") for v in (x, y)):
+    others = (isinstance(v, Boxed) and v.family.sort not in ("list", "record") for v in (x, y))
+    if any(others) or containers.is_deque(x) or containers.is_deque(y):
         raise Refusal(f"cannot {name} {describe(x)} and {describe(y)}", "use lists")
     if name == "add" and sorts != {List} and sorts <= set(_LISTS):
         both = lists.new_list(b, [], site)
@@ -313,6 +314,8 @@ def _equal(b: Builder, x: Value, y: Value) -> Expr:
         return truth(b, binary(b, "equal", x, y))
     if Text in (type(x), type(y)) and isinstance(x, _TEXTS) and isinstance(y, _TEXTS):
         return texts.equal(b, x, y)
+    if type(x) is type(y) is List and containers.is_deque(x) != containers.is_deque(y):
+        return FALSE
     lengths_vary = isinstance(x, _LISTS) and isinstance(y, _LISTS) and {type(x), type(y)} != {List}
     if lengths_vary or (isinstance(x, BoxedSet) and isinstance(y, BoxedSet)):
         return truth(b, containers.method(b, x, "__equal__", y))
@@ -353,7 +356,7 @@ def _contains(b: Builder, owner: Value, item: Value) -> Expr:
         return _where_present(b, item.present, lambda: _contains(b, owner, item.value))
     if isinstance(owner, Dict) and b.lessons.boxing and owner.site:
         return build.const(containers.key_of(b, owner, present(b, item)) in owner.items, BOOL)
-    if isinstance(owner, (Boxed, View, *_TEXTS)):
+    if isinstance(owner, (Boxed, View, *_TEXTS)) and not containers.is_fixed_view(owner):
         return truth(b, containers.method(b, owner, "__contains__", item))
     numbers = isinstance(owner, GrownList) and owner.kind.sort == "scalar"
     if (numbers or isinstance(owner, Array | NumberList | Range)) and isinstance(item, Scalar):

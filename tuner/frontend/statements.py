@@ -41,6 +41,7 @@ from tuner.frontend.values import (
     describe,
 )
 from tuner.runtime.identity import LIBRARIES
+from tuner.runtime.interface import NATIVE
 from tuner.transforms import build
 from tuner.transforms.errors import Unsupported
 from tuner.transforms.expr import FALSE, ONE, ZERO, Const, Expr
@@ -324,7 +325,7 @@ class Frame:
                     finished = flow.survives(lambda: self._statements(stmt.body))
                 finally:
                     b.handlers = outside
-                if len(b.requests) > requests:
+                if any(request != NATIVE for request in b.requests[requests:]):
                     problem = "a `try` around a call to NumPy or `print` cannot be compiled"
                     raise Refusal(problem, "test for the condition instead")
                 if not finished:
@@ -478,7 +479,7 @@ class Frame:
             self._rolled(stmt, source, done, iterable.start if unit else ZERO)
         for read, before in zip(source.lists, versions, strict=True):
             if containers.version(self.b, read) != before and not isinstance(read, Watch):
-                raise families.boxing(self.b, read, "a list grows while it is iterated over")
+                raise families.boxing(self.b, read, f"{describe(read)} changes in a loop over it")
 
     def _drive(self, stmt: ast.For, call: Suspended, done: Target) -> None:
         """Inlines a generator, with a copy of the loop's body at each `yield`."""

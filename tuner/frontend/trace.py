@@ -15,7 +15,7 @@ from tuner.frontend import soundness
 from tuner.frontend.builder import Builder, Lessons, Restart
 from tuner.frontend.calls import Interpreter
 from tuner.frontend.flow import Ended
-from tuner.frontend.forms import cases, export
+from tuner.frontend.forms import cases, result
 from tuner.frontend.inputs import Inputs
 from tuner.frontend.liveness import parameters
 from tuner.frontend.statements import Frame
@@ -94,7 +94,7 @@ def _attempt(b: Builder, function: Callable[..., Any], values: Sequence[object])
         for condition, case in cases(b, value):
             with contextlib.nullcontext() if condition == TRUE else b.when(condition):
                 words: list[Expr] = []
-                form = export(b, case, words, inputs.arrays)
+                form = result(b, case, words, inputs)
                 b.emit(Return(forms.setdefault(form, len(forms)), tuple(words)))
 
     try:

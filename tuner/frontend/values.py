@@ -162,7 +162,7 @@ class Stream:
     length: Expr
     item: Callable[[Expr], Value]
     static: bool = False
-    lists: tuple[List | GrownList | Watch, ...] = ()
+    lists: tuple[List | Dict | GrownList | Watch, ...] = ()
     more: Callable[[Expr], Expr] | None = None
     eager: bool = False
     """Whether its items were computed beforehand, where Python's come one by one."""
@@ -195,6 +195,8 @@ class List:
     items: list[Value]
     born: int = -1
     site: object = None
+    changes: int = 0
+    """How often items have been added or removed."""
 
 
 @dataclass(eq=False, slots=True)
@@ -206,6 +208,10 @@ class Dict:
 
 DEQUE = "deque"
 """The last part of the site of a list that stands for a `collections.deque`."""
+
+
+def is_deque_site(site: object) -> bool:
+    return isinstance(site, tuple) and site[-1] == DEQUE
 
 
 @dataclass(frozen=True, slots=True)
@@ -273,9 +279,9 @@ class BoxedSet(Boxed):
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """The "keys", "values" or "items" of a boxed dict."""
+    """The "keys", "values" or "items" of a dict, which follow its changes."""
 
-    owner: Boxed
+    owner: Boxed | Dict
     part: str
 
 
@@ -462,6 +468,8 @@ class Function:
     lines: list[str] = field(default_factory=list)
     scopes: tuple[Instance, ...] = ()
     """The `nonlocal` variables of the calls that it was defined in, innermost first."""
+    captured: Callable[[], Iterable[Value]] = tuple
+    """What it can reach through its defaults and the variables around it. Emits nothing."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -531,7 +539,7 @@ def parts(value: Value) -> Iterator[Expr]:
         case Spectral():
             yield from (value.real, *parts(value.value))
         case View():
-            yield value.owner.handle
+            yield from parts(value.owner)
         case Text():
             yield from parts(value.codes)
         case Range():
@@ -572,7 +580,9 @@ def describe(value: Value) -> str:
         case Maybe():
             return f"{describe(value.value)} or None"
         case List() | GrownList():
-            return "a list"
+            return "a deque" if is_deque_site(value.site) else "a list"
+        case View():
+            return f"a view of a dict's {value.part}"
         case Boxed():
             return f"a {value.family.sort}"
         case Listing():

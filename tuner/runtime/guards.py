@@ -13,7 +13,7 @@ import numpy as np
 
 from tuner.runtime.identity import identify
 from tuner.runtime.interface import INPUTS, Read
-from tuner.runtime.objects import Maker
+from tuner.runtime.objects import Given, Maker
 from tuner.runtime.packing import codes_of, pack
 
 Fetcher: TypeAlias = Callable[[Any, Sequence[Any]], tuple[Any, ...] | None]
@@ -31,6 +31,7 @@ _FETCH = {
     "codes": "codes_of({parent})",
     "packed": "pack({parent})",
     "maker": "Maker({parent})",
+    "given": "Given({parent})",
     "is": "{parent} is v{key}",
 }
 
@@ -56,7 +57,7 @@ def fetcher(reads: Sequence[Read], sizes: tuple[int, int]) -> Fetcher:
 
     scope: dict[str, Any] = {"known": known, "recognise": recognise, "missing": object()}
     scope |= {"ndarray": np.ndarray, "built_in": vars(builtins), "as_numbers": as_numbers}
-    scope |= {"codes_of": codes_of, "pack": pack, "Maker": Maker}
+    scope |= {"codes_of": codes_of, "pack": pack, "Maker": Maker, "Given": Given}
     lines = [line for k, read in enumerate(reads) for line in _lines(k, read, scope)]
     arrays = [f"v{k}.nbytes" for k, read in enumerate(reads) if read.expect[0] == "array"]
     inputs = [f"v{k}, " for k, read in enumerate(reads) if read.expect[0] in INPUTS]

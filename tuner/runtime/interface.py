@@ -18,6 +18,7 @@ How: TypeAlias = Literal[
     "codes",
     "packed",
     "maker",
+    "given",
     "is",
 ]
 
@@ -37,6 +38,8 @@ Form: TypeAlias = tuple[Any, ...]
 ("constant", value)             no words
 ("named", name)                 no words: a library object (see `identity.library_name`)
 ("input", position)             no words: that very input
+("given", position)             no words: the list or dict of the caller's that that input holds
+("again", number)               no words: the list, dict or object that began at that place in order
 ("scalar", dtype, python)       one word, or two if complex
 ("array", dtype, rank)          a pointer, the extents, and the strides in elements
 ("grown", item)                 a list, from the words of one array for each leaf of `item`:

@@ -6,6 +6,18 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 
+class Given:
+    """Holds a list or dict of the caller's that is returned. It stays in this process."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: object = None) -> None:
+        self.value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Given, ()
+
+
 class Maker:
     """Makes instances of a class from their fields, without running any of its code.
 

@@ -26,7 +26,7 @@ class Decoder:
     """
 
     def __init__(self, form: Form, borrowed: bool = False) -> None:
-        self._codes, self._borrowed = "", borrowed
+        self._codes, self._borrowed, self._containers = "", borrowed, 0
         self._scope: dict[str, Any] = {}
         self.depends_on_memory = False
         """Whether equal words may stand for another value, because it is a copy."""
@@ -47,8 +47,17 @@ class Decoder:
         return name
 
     def _text(self, form: Form) -> str:
+        """Lists, dicts and objects are numbered as they begin, for "again" to refer to."""
+        if form[0] not in ("list", "dict", "grown", "object"):
+            return self._value(form)
+        number, self._containers = self._containers, self._containers + 1
+        return f"(s{number} := {self._value(form)})"
+
+    def _value(self, form: Form) -> str:
         kind, *details = form
-        self.depends_on_memory |= kind in ("grown", "text", "boxed", "object")
+        self.depends_on_memory |= kind in ("grown", "text", "boxed", "object", "given")
+        if kind in ("again", "given"):
+            return f"s{details[0]:d}" if kind == "again" else f"inputs[{details[0]:d}].value"
         if kind in ("constant", "named"):
             return self._named(details[0] if kind == "constant" else resolve(details[0]))
         if kind == "input":

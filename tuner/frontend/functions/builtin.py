@@ -255,6 +255,8 @@ def _extreme(b: Builder, name: str, values: Value) -> Value:
 def _holds_tuples(b: Builder, values: Value) -> Scalar:
     if isinstance(values, GrownList):
         return number(values.kind.sort == "tuple")
+    if containers.is_fixed_view(values):
+        values = tuple(containers.items(b, values))
     if isinstance(values, Boxed | View | Stream | Listing | Text | str):
         with b.branch(b.facts):
             source = containers.stream(b, values)

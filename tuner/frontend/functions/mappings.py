@@ -136,10 +136,7 @@ def clear(b: Builder, owner: Value, /) -> None:
 
 
 def _view(part: str, b: Builder, owner: Value, /) -> Value:
-    if (fixed := _fixed(b, owner)) is None:
-        return View(owner, part)
-    keys, values = tuple(map(literal, fixed.items)), tuple(fixed.items.values())
-    return {"keys": keys, "values": values, "items": tuple(zip(keys, values, strict=True))}[part]
+    return View(owner, part)
 
 
 for _part in ("keys", "values", "items"):

@@ -48,7 +48,12 @@ def _extend(b: Builder, owner: AnyList, iterable: Value, /) -> None:
 
 @members(LISTS, "pop")
 def _pop(b: Builder, owner: AnyList, index: Value = None, /) -> Value:
-    position = Const(-1) if index is None else scalars.as_index(b, index)
+    if index is not None and containers.is_deque(owner):
+        raise Raises(TypeError, "deque.pop() takes no arguments")
+    return _popped(b, owner, Const(-1) if index is None else scalars.as_index(b, index))
+
+
+def _popped(b: Builder, owner: AnyList, position: Expr) -> Value:
     if isinstance(owner, Boxed) or b.assumed.example(position) is None:
         return sequences.popped(b, owner, position)
     at = b.constant(position, "the index of pop")
@@ -61,6 +66,7 @@ def _pop(b: Builder, owner: AnyList, index: Value = None, /) -> Value:
     containers.require_changeable(b, owner)
     if not -len(owner.items) <= at < len(owner.items):
         raise Raises(IndexError, "pop index out of range")
+    owner.changes += 1
     return owner.items.pop(at)
 
 
@@ -68,7 +74,7 @@ def _pop(b: Builder, owner: AnyList, index: Value = None, /) -> Value:
 def _popleft(b: Builder, owner: AnyList, /) -> Value:
     if not containers.is_deque(owner):
         raise Raises(AttributeError, "'list' object has no attribute 'popleft'")
-    return _pop(b, owner, integer(0))
+    return _popped(b, owner, ZERO)
 
 
 @members(LISTS, "appendleft")
@@ -169,7 +175,14 @@ def _sorted(iterable: Value, /, *, key: Value = None, reverse: Value = False) ->
     return [items[k] for k in _spelt_out(order, items)]
 
 
+@intrinsic
+def _require_list(b: Builder, owner: Value) -> None:
+    if containers.is_deque(owner):
+        raise Refusal("a deque is sorted in place, or used as a heap", "use a list")
+
+
 def _sort(owner: Value, /, *, key: Value = None, reverse: Value = False) -> None:
+    _require_list(owner)
     for k, item in enumerate(sorted(owner, key=key, reverse=reverse)):
         owner[k] = item
 
@@ -178,6 +191,7 @@ MEMBERS.update({(owner, "sort"): Row(".sort", _sort, in_subset=True) for owner i
 
 
 def _rise(heap: Value, place: Value, item: Value, top: Value = 0) -> None:
+    _require_list(heap)
     while place > top:
         parent = heap[(place - 1) // 2]
         if not item < parent:
