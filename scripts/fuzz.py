@@ -15,7 +15,7 @@ import statistics
 import sys
 import threading
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -74,7 +74,9 @@ def extend(options: argparse.Namespace, environment: dict[str, str]) -> None:
     run = Run(options)
     with ThreadPoolExecutor(options.jobs) as pool:
         try:
-            list(pool.map(run.work, [environment] * options.jobs))
+            jobs = [pool.submit(run.work, environment) for _ in range(options.jobs)]
+            for job in as_completed(jobs):
+                job.result()
         finally:
             run.stopped = True
     print(f"this run took {sum(os.times()[:4]):.0f} s of CPU time")
