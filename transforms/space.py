@@ -142,7 +142,8 @@ def point_of(recipe: Recipe, dimensions: Dimensions) -> dict[str, Any]:
         isinstance(s, Fuse | Pipeline | Parallelise) for s in earlier
     ):
         point["pack"] = "inside"
-    return point
+    closed = (name for name in point if is_parameter(name) and not is_open(name, point))
+    return point | {name: dimensions[name][0] for name in closed}
 
 
 def _coordinates(step: Step, dimensions: Dimensions) -> dict[str, Any]:

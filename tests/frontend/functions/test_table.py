@@ -9,7 +9,7 @@ ROOT = HERE.parents[2]
 
 
 def test_every_row_is_named_in_a_test():
-    text = "".join(path.read_text() for path in HERE.glob("test_*.py"))
+    text = "".join(path.read_text() for path in HERE.parent.rglob("test_*.py"))
     rows = (*catalogue.ROWS.values(), *catalogue.MEMBERS.values())
     names = {row.name.replace("numpy.", "np.") for row in rows if "__" not in row.name}
     assert not sorted(name for name in names if not re.search(rf"{re.escape(name)}\b", text))
