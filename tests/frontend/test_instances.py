@@ -237,3 +237,12 @@ def changed_in_a_list(a):
 def test_a_copy_is_never_changed(function):
     with pytest.raises(tuner.Unsupported):
         tuner.jit(function, strict=True)(normal(99))
+
+
+def test_deep_copies_and_attributes_by_name():
+    def shifted(a, name):
+        b = copy.deepcopy(a)
+        b += getattr(a, name)
+        return b
+
+    agree(shifted, lambda: (normal(4, 4), "T"))
