@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ OURS = ("ours", "without_blas")
 
 _SLOW_SECONDS = 1.5
 _HOPELESS = 3.0
+_ULPS = 8
 _TUNING_SECONDS = 3600.0
 _READY_AT_ONCE = ("numpy", "numba", "numba_parallel")
 """Their first run includes no compiling, so its time counts."""
@@ -79,7 +80,16 @@ def mismatch(expected: list[Output], actual: list[Output], strict: bool) -> str 
 
     if not strict:
         actual = list(map(converted, expected, actual))
-    return difference(expected, actual, "safe" if strict else "fast")
+    return difference(list(map(_with_slack, expected)), actual, "safe" if strict else "fast")
+
+
+def _with_slack(output: Output) -> Output:
+    """A transform spreads the rounding of an array's largest elements over its smallest."""
+    array = output.value
+    if not isinstance(array, np.ndarray) or array.dtype.kind not in "fc":
+        return output
+    largest = np.abs(array[np.isfinite(array)]).max(initial=0)
+    return replace(output, slack=float(_ULPS * np.finfo(array.dtype).eps * largest))
 
 
 def measure(
