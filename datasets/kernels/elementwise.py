@@ -1,5 +1,7 @@
 """Pipelines in which each element stands alone."""
 
+import math
+
 import numpy as np
 
 
@@ -26,12 +28,13 @@ def planck_table(wavelength, temperature):
 
 def example_planck_table(scale=1.0):
     rng = np.random.default_rng(52)
-    n = round(1500 * scale**0.5)
+    n = round(2500 * scale**0.5)
     return rng.uniform(3, 15, n), rng.uniform(200, 900, n)
 
 
 def compress_dynamics(level, knee):
-    return np.where(level < knee, level, knee * (1 + np.log(level / knee)))
+    loud = level > knee
+    level[loud] = knee * (1 + np.log(level[loud] / knee))
 
 
 def example_compress_dynamics(scale=1.0):
@@ -46,7 +49,7 @@ def drift_and_kick(position, velocity, force, dt):
 
 def example_drift_and_kick(scale=1.0):
     rng = np.random.default_rng(54)
-    shape = (round(1_000_000 * scale), 3)
+    shape = (round(700_000 * scale), 3)
     return rng.random(shape), rng.random(shape), rng.random(shape), 0.01
 
 
@@ -80,4 +83,34 @@ def collatz_lengths(starts):
 
 def example_collatz_lengths(scale=1.0):
     rng = np.random.default_rng(56)
-    return (rng.integers(1, 10**6, round(30_000 * scale)),)
+    return (rng.integers(1, 10**6, round(20_000 * scale)),)
+
+
+def despike(trace, limit):
+    """The costly branch is rare."""
+    out = np.empty_like(trace)
+    for i in range(len(trace)):
+        value = trace[i]
+        if value > limit:
+            excess = math.log(1 + value - limit)
+            value = limit + math.atan(excess) * math.erf(excess)
+        out[i] = value
+    return out
+
+
+def example_despike(scale=1.0):
+    rng = np.random.default_rng(68)
+    return rng.exponential(1.0, round(3_000_000 * scale)), 4.0
+
+
+def split_polarisations(ex, ey):
+    """The circular components of a field, and its intensity."""
+    left = 0.7071 * (ex + 1j * ey)
+    right = 0.7071 * (ex - 1j * ey)
+    return left, right, (left * left.conj() + right * right.conj()).real
+
+
+def example_split_polarisations(scale=1.0):
+    rng = np.random.default_rng(69)
+    ex, ey = rng.random((2, round(800_000 * scale), 2)) @ np.array([1, 1j])
+    return ex.copy(), ey.copy()

@@ -1,70 +1,8 @@
 """Products of matrices, over the reals and over other semirings."""
 
+from typing import Literal
+
 import numpy as np
-
-
-def dense_layer(x, weights, bias):
-    return np.maximum(x @ weights + bias, 0.0)
-
-
-def example_dense_layer(scale=1.0):
-    rng = np.random.default_rng(18)
-    n = round(640 * scale**0.5)
-    x, weights = rng.random((2 * n, n), dtype=np.float32), rng.random((n, n), dtype=np.float32)
-    return x, weights, -rng.random(n, dtype=np.float32)
-
-
-def change_basis(operator, basis):
-    return basis.T @ operator @ basis
-
-
-def example_change_basis(scale=1.0):
-    rng = np.random.default_rng(19)
-    n = round(480 * scale**0.5)
-    return rng.random((n, n)), rng.random((n, 3 * n // 4))
-
-
-def product_loops(a, b):
-    c = np.zeros((a.shape[0], b.shape[1]))
-    for i in range(a.shape[0]):
-        for j in range(b.shape[1]):
-            total = 0.0
-            for k in range(a.shape[1]):
-                total += a[i, k] * b[k, j]
-            c[i, j] = total
-    return c
-
-
-def example_product_loops(scale=1.0):
-    rng = np.random.default_rng(20)
-    n = round(170 * scale**0.5)
-    return rng.random((n, n)), rng.random((n, n))
-
-
-def count_two_step_walks(links):
-    n = links.shape[0]
-    walks = np.zeros_like(links)
-    for i in range(n):
-        for k in range(n):
-            walks[i, :] += links[i, k] * links[k, :]
-    return walks
-
-
-def example_count_two_step_walks(scale=1.0):
-    rng = np.random.default_rng(21)
-    n = round(480 * scale**0.5)
-    return (rng.integers(0, 3, (n, n), dtype=np.int32),)
-
-
-def transform_blocks(frames, blocks):
-    """Many tiny products."""
-    return np.sum(frames[:, :, :, None] * blocks[:, None, :, :], axis=2)
-
-
-def example_transform_blocks(scale=1.0):
-    rng = np.random.default_rng(22)
-    n = round(100_000 * scale)
-    return rng.random((n, 4, 4)), rng.random((n, 4, 4))
 
 
 def compose_fuzzy(r, s):
@@ -81,12 +19,61 @@ def example_compose_fuzzy(scale=1.0):
     return rng.random((n, n), dtype=np.float32), rng.random((n, n), dtype=np.float32)
 
 
-def best_match(demand, supply):
-    """The (max, times) product, with the second factor transposed."""
-    return (demand[:, None, :] * supply[None, :, :]).max(axis=2)
+def matrix_product(a, b):
+    c = np.zeros((a.shape[0], b.shape[1]), dtype=a.dtype)
+    for i in range(a.shape[0]):
+        for k in range(a.shape[1]):
+            c[i, :] += a[i, k] * b[k, :]
+    return c
 
 
-def example_best_match(scale=1.0):
-    rng = np.random.default_rng(24)
-    n = round(280 * scale**0.5)
-    return rng.random((n, n)), rng.random((n, n))
+def example_matrix_product(scale=1.0):
+    rng = np.random.default_rng(21)
+    n = round(480 * scale**0.5)
+    return rng.integers(0, 9, (n, n), dtype=np.int32), rng.integers(0, 9, (n, n), dtype=np.int32)
+
+
+def matrix_product__transposed(a, b):
+    return a.T @ b
+
+
+def example_matrix_product__transposed(scale=1.0):
+    rng = np.random.default_rng(20)
+    rows = round(40_000 * scale)
+    return rng.random((rows, 40)), rng.random((rows, 56))
+
+
+def transform_blocks(frames, blocks):
+    """Many small products."""
+    return frames @ blocks
+
+
+def example_transform_blocks(scale=1.0, variant: Literal["tiny", "small"] = "tiny"):
+    rng = np.random.default_rng(22)
+    count, n = (100_000, 4) if variant == "tiny" else (1536, 36)
+    shape = (round(count * scale), n, n)
+    return rng.random(shape), rng.random(shape)
+
+
+def beam_power(steering, snapshots):
+    """The mean power that an array of antennas receives from each direction."""
+    beams = steering.conj() @ snapshots
+    return (beams.real**2 + beams.imag**2).mean(axis=1)
+
+
+def example_beam_power(scale=1.0):
+    rng = np.random.default_rng(76)
+    n = round(640 * scale**0.5)
+    steering, snapshots = np.exp(6j * rng.random((n, 48))), np.exp(6j * rng.random((48, 2 * n)))
+    return steering.astype(np.complex64), snapshots.astype(np.complex64)
+
+
+def mahalanobis(points, mean, precision):
+    centred = points - mean
+    return np.sqrt(np.einsum("ij,ij->i", centred @ precision, centred))
+
+
+def example_mahalanobis(scale=1.0):
+    rng = np.random.default_rng(77)
+    precision = np.eye(24) + 0.02 * rng.random((24, 24))
+    return rng.random((round(160_000 * scale), 24)), rng.random(24), precision

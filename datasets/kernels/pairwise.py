@@ -37,19 +37,49 @@ def binding_energy(x, y, mass, softening):
 
 def example_binding_energy(scale=1.0):
     rng = np.random.default_rng(42)
-    n = round(2000 * scale**0.5)
+    n = round(1500 * scale**0.5)
     return rng.random(n), rng.random(n), rng.random(n), 0.01
 
 
-def oscillator_rates(phase, natural, coupling):
-    """The Kuramoto model on a weighted network."""
-    rates = np.empty_like(phase)
-    for i in range(len(phase)):
-        rates[i] = natural[i] + np.mean(coupling[i] * np.sin(phase - phase[i]))
-    return rates
+def furthest_miss(scan, model):
+    """The directed Hausdorff distance between two clouds of points."""
+    worst = 0.0
+    for point in scan:
+        worst = max(worst, np.sum((model - point) ** 2, axis=1).min())
+    return math.sqrt(worst)
 
 
-def example_oscillator_rates(scale=1.0):
-    rng = np.random.default_rng(43)
-    n = round(1800 * scale**0.5)
-    return rng.uniform(0, 6, n), 2 + rng.random(n), rng.random((n, n))
+def example_furthest_miss(scale=1.0):
+    rng = np.random.default_rng(79)
+    n = round(2600 * scale**0.5)
+    return rng.random((n, 6)), rng.random((n, 6))
+
+
+def induced_flow(probes, vortices, strength):
+    """The velocity that point vortices in a plane give to each probe."""
+    flow = np.empty_like(probes)
+    for i in range(len(probes)):
+        dx, dy = probes[i, 0] - vortices[:, 0], probes[i, 1] - vortices[:, 1]
+        swirl = strength / (dx * dx + dy * dy + 0.01)
+        flow[i, 0] = -np.dot(swirl, dy)
+        flow[i, 1] = np.dot(swirl, dx)
+    return flow
+
+
+def example_induced_flow(scale=1.0):
+    rng = np.random.default_rng(80)
+    n = round(4000 * scale**0.5)
+    probes, vortices = rng.random((2, n, 2), dtype=np.float32)
+    return probes.copy(), vortices.copy(), rng.random(n, dtype=np.float32)
+
+
+def support_scores(x, support, weights):
+    """A support vector machine with a cubic kernel."""
+    similarity = 1 + x @ support.T / x.shape[1]
+    return (similarity * similarity * similarity) @ weights
+
+
+def example_support_scores(scale=1.0):
+    rng = np.random.default_rng(81)
+    n = round(500 * scale**0.5)
+    return rng.random((16 * n, 20)), rng.random((n, 20)), rng.random(n)

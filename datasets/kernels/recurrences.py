@@ -1,5 +1,7 @@
 """Loops that carry a value along one axis, and dynamic programming."""
 
+from typing import Literal
+
 import numpy as np
 
 
@@ -11,10 +13,11 @@ def soil_moisture(rain, capacity):
     return water
 
 
-def example_soil_moisture(scale=1.0):
+def example_soil_moisture(scale=1.0, variant: Literal["C", "F"] = "C"):
     rng = np.random.default_rng(57)
-    n = round(2200 * scale**0.5)
-    return rng.random((n, n), dtype=np.float32), 3 + 4 * rng.random(n, dtype=np.float32)
+    n = round(2600 * scale**0.5)
+    rain = np.asarray(rng.random((n, n), dtype=np.float32), order=variant)
+    return rain, 3 + 4 * rng.random(n, dtype=np.float32)
 
 
 def low_pass(channels, alpha):
@@ -30,7 +33,7 @@ def low_pass(channels, alpha):
 
 def example_low_pass(scale=1.0):
     rng = np.random.default_rng(58)
-    return rng.random((64, round(50_000 * scale))), 0.1
+    return rng.random((64, round(36_000 * scale))), 0.1
 
 
 def chebyshev_series(coefficients, x):
@@ -47,51 +50,35 @@ def example_chebyshev_series(scale=1.0):
     return 0.5 ** np.arange(40), rng.uniform(-1, 1, round(500_000 * scale))
 
 
-def warping_distance(a, b):
-    cost = np.full((len(a) + 1, len(b) + 1), 1e30)
-    cost[0, 0] = 0.0
-    for i in range(1, len(a) + 1):
-        for j in range(1, len(b) + 1):
-            before = min(cost[i - 1, j], cost[i, j - 1], cost[i - 1, j - 1])
-            cost[i, j] = before + abs(a[i - 1] - b[j - 1])
-    return cost[len(a), len(b)]
+def smooth_tracks(readings, noise):
+    """A scalar Kalman filter down each column, and the smoother back up it."""
+    mean, spread = readings.copy(), noise.copy()
+    for t in range(1, len(readings)):
+        gain = (spread[t - 1] + 0.1) / (spread[t - 1] + 0.1 + noise[t])
+        mean[t] = mean[t - 1] + gain * (readings[t] - mean[t - 1])
+        spread[t] = gain * noise[t]
+    for t in range(len(readings) - 2, -1, -1):
+        mean[t] += spread[t] / (spread[t] + 0.1) * (mean[t + 1] - mean[t])
+    return mean
 
 
-def example_warping_distance(scale=1.0):
-    rng = np.random.default_rng(60)
-    n = round(1300 * scale**0.5)
-    return rng.random(n), rng.random(n)
+def example_smooth_tracks(scale=1.0):
+    rng = np.random.default_rng(82)
+    shape = (48, round(36_000 * scale))
+    return rng.random(shape), 0.5 + rng.random(shape)
 
 
-def knapsack(weights, values, capacity):
-    best = np.zeros((len(weights) + 1, capacity + 1), dtype=np.int64)
-    for i in range(len(weights)):
-        for room in range(capacity + 1):
-            if weights[i] <= room:
-                best[i + 1, room] = max(best[i, room], best[i, room - weights[i]] + values[i])
-            else:
-                best[i + 1, room] = best[i, room]
-    return best[len(weights), capacity]
+def swing_pendulums(angle, speed, dt, steps):
+    """An ensemble of small equations, one member at a time."""
+    for i in range(len(angle)):
+        q, p = angle[i], speed[i]
+        for _ in range(steps):
+            p -= dt * q * (1 - q * q / 6)
+            q += dt * p
+        angle[i], speed[i] = q, p
 
 
-def example_knapsack(scale=1.0):
-    rng = np.random.default_rng(61)
-    n = round(400 * scale**0.5)
-    return rng.integers(1, 60, n), rng.integers(1, 100, n), 12 * n
-
-
-def seam_costs(energy):
-    """The cheapest path from the top row to each pixel."""
-    cost = energy.copy()
-    for i in range(1, cost.shape[0]):
-        above = cost[i - 1]
-        cost[i, 1:-1] += np.minimum(above[1:-1], np.minimum(above[:-2], above[2:]))
-        cost[i, 0] += min(above[0], above[1])
-        cost[i, -1] += min(above[-2], above[-1])
-    return cost
-
-
-def example_seam_costs(scale=1.0):
-    rng = np.random.default_rng(62)
-    n = round(2200 * scale**0.5)
-    return (rng.integers(0, 256, (n, n), dtype=np.int32),)
+def example_swing_pendulums(scale=1.0):
+    rng = np.random.default_rng(83)
+    n = round(20_000 * scale)
+    return rng.random(n), 0.5 * rng.random(n), 0.01, 100

@@ -15,7 +15,7 @@ def convolve1d(signal, taps):
 
 def example_convolve1d(scale=1.0):
     rng = np.random.default_rng(6)
-    return rng.random(round(1_000_000 * scale)), rng.random(5)
+    return rng.random(round(500_000 * scale)), rng.random(5)
 
 
 def upwind_by_columns(q, cx, cy):
@@ -29,27 +29,8 @@ def upwind_by_columns(q, cx, cy):
 
 def example_upwind_by_columns(scale=1.0):
     rng = np.random.default_rng(7)
-    n = round(1600 * scale**0.5)
+    n = round(1200 * scale**0.5)
     return rng.random((n, n)), 0.3, 0.2
-
-
-def cell_speed3d(u, v, w, speed):
-    """Speed at cell centres from velocities on the faces."""
-    nx, ny, nz = speed.shape
-    for i in range(nx):
-        for j in range(ny):
-            for k in range(nz):
-                a = u[i, j, k] + u[i + 1, j, k]
-                b = v[i, j, k] + v[i, j + 1, k]
-                c = w[i, j, k] + w[i, j, k + 1]
-                speed[i, j, k] = 0.5 * np.sqrt(a * a + b * b + c * c)
-
-
-def example_cell_speed3d(scale=1.0):
-    rng = np.random.default_rng(8)
-    n = round(108 * scale ** (1 / 3))
-    faces = rng.random((n + 1, n, n)), rng.random((n, n + 1, n)), rng.random((n, n, n + 1))
-    return *faces, np.zeros((n, n, n))
 
 
 def relax_in_place(u, sweeps):
@@ -63,4 +44,4 @@ def relax_in_place(u, sweeps):
 def example_relax_in_place(scale=1.0):
     rng = np.random.default_rng(9)
     n = round(700 * scale**0.5)
-    return rng.random((n, n)), 4
+    return rng.random((n, n)), 3

@@ -1,34 +1,6 @@
-"""One sweep of a stencil, written with slices."""
+"""Stencils without a time loop, written with slices."""
 
 import numpy as np
-
-
-def smooth1d(x):
-    """The seven-point Savitzky-Golay filter."""
-    return (
-        7 * x[3:-3] + 6 * (x[2:-4] + x[4:-2]) + 3 * (x[1:-5] + x[5:-1]) - 2 * (x[:-6] + x[6:])
-    ) / 21
-
-
-def example_smooth1d(scale=1.0):
-    rng = np.random.default_rng(1)
-    return (1 + rng.random(round(6_000_000 * scale), dtype=np.float32),)
-
-
-def variable_diffusion2d(u, k, dt):
-    c = u[1:-1, 1:-1]
-    kc = k[1:-1, 1:-1]
-    north = (k[:-2, 1:-1] + kc) * (u[:-2, 1:-1] - c)
-    south = (k[2:, 1:-1] + kc) * (u[2:, 1:-1] - c)
-    west = (k[1:-1, :-2] + kc) * (u[1:-1, :-2] - c)
-    east = (k[1:-1, 2:] + kc) * (u[1:-1, 2:] - c)
-    return c + 0.5 * dt * (north + south + west + east)
-
-
-def example_variable_diffusion2d(scale=1.0):
-    rng = np.random.default_rng(2)
-    n = round(1500 * scale**0.5)
-    return 1 + rng.random((n, n)), rng.random((n, n)), 0.2
 
 
 def poisson_sweep3d(u, f, out, h2):
@@ -61,13 +33,33 @@ def example_restrict2d(scale=1.0):
     return (rng.random((n, n)),)
 
 
-def surface_area(height, spacing):
-    dy = np.diff(height, axis=0)[:, :-1] / spacing
-    dx = np.diff(height, axis=1)[:-1, :] / spacing
-    return np.sum(np.sqrt(1 + dx**2 + dy**2)) * spacing**2
+def prolong2d(coarse):
+    """Bilinear interpolation onto the next finer multigrid level."""
+    n, m = coarse.shape
+    wide = np.empty((n, 2 * m - 1), dtype=coarse.dtype)
+    wide[:, ::2] = coarse
+    wide[:, 1::2] = 0.5 * (coarse[:, :-1] + coarse[:, 1:])
+    fine = np.empty((2 * n - 1, 2 * m - 1), dtype=coarse.dtype)
+    fine[::2] = wide
+    fine[1::2] = 0.5 * (wide[:-1] + wide[1:])
+    return fine
 
 
-def example_surface_area(scale=1.0):
-    rng = np.random.default_rng(5)
-    n = round(2000 * scale**0.5)
-    return rng.random((n, n)), 2.0
+def example_prolong2d(scale=1.0):
+    rng = np.random.default_rng(87)
+    n = round(1600 * scale**0.5)
+    return (rng.random((n, n), dtype=np.float32),)
+
+
+def flux_divergence3d(q, k):
+    """The fluxes through each cell's faces, and what they add up to."""
+    fx = k[1:, 1:-1, 1:-1] * (q[1:, 1:-1, 1:-1] - q[:-1, 1:-1, 1:-1])
+    fy = k[1:-1, 1:, 1:-1] * (q[1:-1, 1:, 1:-1] - q[1:-1, :-1, 1:-1])
+    fz = k[1:-1, 1:-1, 1:] * (q[1:-1, 1:-1, 1:] - q[1:-1, 1:-1, :-1])
+    return fx[1:] - fx[:-1] + fy[:, 1:] - fy[:, :-1] + fz[:, :, 1:] - fz[:, :, :-1]
+
+
+def example_flux_divergence3d(scale=1.0):
+    rng = np.random.default_rng(88)
+    shape = (round(150 * scale ** (1 / 3)),) * 3
+    return np.asfortranarray(rng.random(shape)), np.asfortranarray(rng.random(shape))

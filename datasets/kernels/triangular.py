@@ -16,7 +16,7 @@ def solve_renewal(kernel, forcing, h):
 
 def example_solve_renewal(scale=1.0):
     rng = np.random.default_rng(29)
-    n = round(3000 * scale**0.5)
+    n = round(2400 * scale**0.5)
     return rng.random((n, n)), rng.random(n), 1 / n
 
 
@@ -49,15 +49,60 @@ def example_eliminate(scale=1.0):
     return (1 + rng.random((n, n)) + 4 * n * np.eye(n),)
 
 
-def symmetrise(a):
-    for i in range(a.shape[0]):
-        for j in range(i):
-            mean = 0.5 * (a[i, j] + a[j, i])
-            a[i, j] = mean
-            a[j, i] = mean
+def whiten(factor, samples):
+    """A lower triangular system with many right-hand sides."""
+    out = np.empty_like(samples)
+    for i in range(len(factor)):
+        out[i] = (samples[i] - factor[i, :i] @ out[:i]) / factor[i, i]
+    return out
 
 
-def example_symmetrise(scale=1.0):
-    rng = np.random.default_rng(32)
-    n = round(2000 * scale**0.5)
-    return (rng.random((n, n)),)
+def example_whiten(scale=1.0):
+    rng = np.random.default_rng(93)
+    n = round(560 * scale**0.5)
+    factor = np.tril(rng.random((n, n), dtype=np.float32)) + n * np.eye(n, dtype=np.float32)
+    return factor, rng.random((n, 2 * n), dtype=np.float32)
+
+
+def invert_triangle(upper):
+    """The inverse of an upper triangular matrix, a column at a time."""
+    inverse = np.zeros_like(upper)
+    for j in range(len(upper)):
+        inverse[j, j] = 1 / upper[j, j]
+        for i in range(j):
+            inverse[i, j] = -(inverse[i, i:j] @ upper[i:j, j]) / upper[j, j]
+    return inverse
+
+
+def example_invert_triangle(scale=1.0):
+    rng = np.random.default_rng(94)
+    n = round(600 * scale**0.5)
+    return (np.triu(rng.random((n, n))) + n * np.eye(n),)
+
+
+def whiten__columns(gains, signals):
+    """The transposed system, in place, with an update of rank one for each column."""
+    for k in range(len(gains)):
+        signals[:, k] /= gains[k, k]
+        signals[:, k + 1 :] -= np.outer(signals[:, k], gains[k, k + 1 :])
+
+
+def example_whiten__columns(scale=1.0):
+    rng = np.random.default_rng(95)
+    n = round(420 * scale**0.5)
+    return np.triu(rng.random((n, n))) + n * np.eye(n), rng.random((2 * n, n))
+
+
+def compose_filters(first, second):
+    """The product of two lower triangular matrices."""
+    out = np.zeros_like(first)
+    for i in range(len(first)):
+        for k in range(i + 1):
+            out[i, : k + 1] += first[i, k] * second[k, : k + 1]
+    return out
+
+
+def example_compose_filters(scale=1.0):
+    rng = np.random.default_rng(96)
+    n = round(700 * scale**0.5)
+    return np.tril(rng.random((n, n))), np.tril(rng.random((n, n)))
