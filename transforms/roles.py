@@ -20,7 +20,7 @@ from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 from tuner.transforms import dependences, walk
-from tuner.transforms.ir import Body, For
+from tuner.transforms.ir import Body, For, Let
 from tuner.transforms.loops import is_tiny
 from tuner.transforms.scope import Scope, scoped_loops
 from tuner.transforms.strides import jump_cost
@@ -116,8 +116,17 @@ def _unit(path: Path, kinds: Mapping[str, str]) -> For:
     ranks = {
         position: (cost, kinds[loop.axis] != "parallel", -position)
         for position, loop in enumerate(path)
-        if kinds[loop.axis] != "serial" and (cost := jump_cost(path[-1].body, loop.var)) is not None
+        if kinds[loop.axis] != "serial" and not _is_ragged(path[position:])
+        if (cost := jump_cost(path[-1].body, loop.var)) is not None
     }
     # An iteration that stops when it has converged runs side by side with its neighbours.
     converges = len(path) > 1 and walk.leaves(path[-1].body) and kinds[path[-2].axis] != "serial"
     return path[min(ranks, key=ranks.__getitem__, default=-2 if converges else -1)]
+
+
+def _is_ragged(path: Path) -> bool:
+    """Whether the first loop's iterations, like compressed rows, each look up an inner range."""
+    bounds = [bound for loop in path[1:] for bound in (loop.lower, loop.upper)]
+    lets = (stmt for stmt in walk.statements(path[0].body) if isinstance(stmt, Let))
+    bounds += [let.value for let in lets if let.var in walk.variables(*bounds)]
+    return any(path[0].var in walk.variables(load) for load in walk.loads(*bounds))

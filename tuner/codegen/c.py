@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from importlib import resources
 
-from tuner.codegen import sums, work
+from tuner.codegen import index_ranges, sums, work
 from tuner.codegen.expressions import Spelling, element_type, string, word_field
 from tuner.codegen.failures import number_checks
 from tuner.codegen.prelude import C_TYPES, Prelude
@@ -20,8 +20,7 @@ from tuner.codegen.storage import Storage, constant_size, extents, is_cell, with
 from tuner.codegen.text import Text
 from tuner.codegen.vector.loops import Target, VectorLoop, is_supported
 from tuner.runtime.interface import DTYPES, Request
-from tuner.transforms import build
-from tuner.transforms.expr import ITEMSIZE, THREADS, Buffer, Const, Expr, Load, Var
+from tuner.transforms.expr import BOOL, FALSE, ITEMSIZE, THREADS, Buffer, Const, Expr, Var
 from tuner.transforms.ir import (
     Alias,
     Alloc,
@@ -55,9 +54,10 @@ def generate(
     """`requests` are what host calls ask for. `timers` times each region."""
     body, failures = number_checks(program, requests)
     body = with_distinct_buffers(sums.in_blocks(rewrite_statements(body, _spellable)))
+    body, tested = index_ranges.tested_in_place(replace(program, body=body))
     prelude = Prelude(vector_functions)
     writer = _Writer(replace(program, body=body), machine, prelude, timers)
-    writer.kernel()
+    writer.kernel(tested)
     found = list(statements(body))
     about = {
         "failures": failures,
@@ -107,7 +107,8 @@ class _Writer:
 
     # The entry point
 
-    def kernel(self) -> None:
+    def kernel(self, tested: set[ValueRange]) -> None:
+        """The body itself tests the elements of the arrays in `tested`."""
         program, c = self._program, self._c
         arrays = {buffer.name: buffer for buffer in program.parameters}
         scanned = {var for scan in program.ranges for var in (scan.least, scan.greatest)}
@@ -121,7 +122,8 @@ class _Writer:
                     self._pointer(arrays[word.name], value)
             self._guards([guard for guard in program.guards if not variables(guard) & scanned])
             for scan in program.ranges:
-                self._scan(scan)
+                briefly = c.verbatim("(out != 0)", BOOL) if scan in tested else FALSE
+                self._block(index_ranges.scanned(scan, briefly))
             self._guards([guard for guard in program.guards if variables(guard) & scanned])
             self._line("if (!out) return 0; /* The caller only asked whether the guards hold. */")
             self._block(program.body)
@@ -130,22 +132,6 @@ class _Writer:
     def _guards(self, guards: list[Expr]) -> None:
         for guard in guards:
             self._line(f"if (!{self._c.expr(guard, wide=True)}) return TN_REJECTED;")
-
-    def _scan(self, scan: ValueRange) -> None:
-        buffer, c = scan.buffer, self._c
-        index = tuple(Var(f"{buffer.name}.at{k}") for k in range(len(buffer.shape)))
-        ends = {how: Buffer(f"{buffer.name}.{how}", buffer.dtype) for how in ("minimum", "maximum")}
-        body: Body = tuple(Store(end, (), Load(buffer, index), how) for how, end in ends.items())
-        for counter, extent in reversed(list(zip(index, buffer.shape, strict=True))):
-            body = (For(counter, Const(0), extent, body),)
-        for how, end in ends.items():
-            self._block((Alloc(end), Store(end, (), build.identity(how, end.dtype))))
-        self._block(body)
-        least, greatest = (c.place(end, ()) for end in ends.values())
-        for var, end_value in ((scan.least, least), (scan.greatest, greatest)):
-            self._line(
-                f"const int64_t {c.name(var.name)} = {least} > {greatest} ? 0 : {end_value};"
-            )
 
     # Statements
 

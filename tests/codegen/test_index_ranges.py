@@ -1,0 +1,102 @@
+"""Index arrays are scanned before a call, or tested as they are loaded. Both catch the same."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from tests.support import agree
+from tests.transforms.compiled import matches
+from tuner import pipeline
+from tuner.runtime import toolchain
+from tuner.runtime.kernel import Kernel
+from tuner.transforms.steps import Fuse, Parallelise, Vectorise
+
+REJECTS = "TN_CHECK - TN_REJECTED"
+
+
+def gather(x, at):
+    return 2 * x[at]
+
+
+def gather_twice(x, at):
+    return x[at[at]]
+
+
+def gather_into(x, at):
+    out = x[at]
+    x[0] = 7.0
+    return out
+
+
+def gather_often(x, at):
+    y = np.zeros(len(at))
+    for step in range(len(x)):
+        y = step * y[::-1] / 1000 + x[at]
+    return y
+
+
+def rows(starts, columns, values, x):
+    y = np.empty(len(starts) - 1)
+    for r in range(len(y)):
+        y[r] = values[starts[r] : starts[r + 1]] @ x[columns[starts[r] : starts[r + 1]]]
+    return y
+
+
+def indices(dtype, n=100, change=None):
+    at = np.random.default_rng(0).permutation(n).astype(dtype)
+    if change:
+        at[change[0]] = change[1]
+    return np.arange(float(n)), at
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "uint32", "int64"])
+def test_a_bad_index_is_caught_where_it_is_loaded(dtype):
+    compiled = agree(gather, partial(indices, dtype))
+    assert REJECTS in compiled.source
+    negative = [(-100, None), (-101, IndexError)] if dtype.startswith("int") else []
+    for index, error in [(100, IndexError), (np.iinfo(dtype).max, IndexError), *negative]:
+        for place in (99, 50, 0):
+            changed = partial(indices, dtype, 100, (place, index))
+            agree(gather, changed, compiled=compiled, raises=error)
+
+
+@pytest.mark.parametrize("function", [gather_twice, gather_into, gather_often])
+def test_only_a_program_that_reads_once_and_writes_nothing_is_spared_the_scan(function):
+    compiled = agree(function, lambda: indices("int64"))
+    assert (REJECTS in compiled.source) == (function is gather_twice)
+    agree(
+        function, lambda: indices("int64", 100, (60, 1 << 40)), compiled=compiled, raises=IndexError
+    )
+    agree(function, lambda: indices("int64", 100, (60, -1)), compiled=compiled)
+
+
+@pytest.mark.parametrize("place", [0, 49_999, 50_001, 100_002])
+def test_threads_scan_every_element(place):
+    n = 100_003
+    prepared = pipeline.prepare(gather_into, indices("int32", n))
+    source = pipeline.emit(prepared, [subgraph.body for subgraph in prepared.subgraphs])
+    kernel = Kernel(toolchain.build(source), prepared.interface)
+    assert kernel.accepts(indices("int32", n))
+    assert not kernel.accepts(indices("int32", n, (place, n)))
+    assert not kernel.accepts(indices("int32", n, (place, -1)))
+
+
+def test_an_empty_array_has_no_bad_index():
+    compiled = agree(gather, lambda: indices("int64"))
+    agree(gather, lambda: (np.ones(3), np.zeros(0, np.int64)), compiled=compiled)
+
+
+def test_compressed_rows_are_vectorised_along_each_row():
+    def arguments(n):
+        random = np.random.default_rng(n)
+        starts = np.append(0, np.cumsum(random.integers(0, 40, n)))
+        return (
+            starts,
+            random.integers(0, n, starts[-1]),
+            random.random(starts[-1]),
+            random.random(n),
+        )
+
+    steps = (Fuse(), Parallelise("free"), Vectorise("unit"))
+    assert matches(rows, arguments, [(50,), (33,)], steps, "safe", rtol=1e-12) == set(steps)
