@@ -28,6 +28,7 @@ from tuner.transforms.ir import (
     Store,
     Update,
 )
+from tuner.transforms.mirroring import in_pairs, mirror_axis
 from tuner.transforms.pruning import prune
 from tuner.transforms.simplify import keeps_order, recognise_accumulations, structure
 from tuner.transforms.specialise import with_constant_tables
@@ -129,6 +130,10 @@ class _Lowering:
 
     def _update(self, update: Update, facts: Facts) -> Iterator[Stmt]:
         """What the update would overwrite before reading it is first computed into a temporary."""
+        at_risk = [x for x in loads(update.value) if not self._is_undisturbed(x, update, facts)]
+        if axis := mirror_axis(update, at_risk):
+            yield from in_pairs(update, axis, self._fresh)
+            return
         parts = [update.value, update.mask, *update.index]
         for position, part in enumerate(parts):
             disturbed = [one for one in loads(part) if not self._is_undisturbed(one, update, facts)]
