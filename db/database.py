@@ -1,6 +1,6 @@
 """Reading and writing records."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
@@ -87,6 +87,14 @@ class Database:
                     # Writers that lock rows in the same order cannot deadlock on a server.
                     connection.execute(self._insert(table), [batch[key] for key in sorted(batch)])
 
+    def replace_graphs(self, graphs: Mapping[str, str]) -> None:
+        """Give cases, by key, new graphs. The embeddings of their old ones are dropped."""
+        cases, embeddings = schema.cases, schema.embeddings
+        with self._store.transaction(write=True) as connection:
+            for key in sorted(graphs):
+                connection.execute(cases.update().filter_by(key=key).values(graph=graphs[key]))
+                connection.execute(embeddings.delete().filter_by(case=key))
+
     def machines(self) -> dict[str, MachineRecord]:
         found = self._select(schema.machines, lambda row: MachineRecord(**row))
         return {machine.key: machine for machine in found}
@@ -154,6 +162,20 @@ class Database:
         )
         found = self._select(table, rows.to_measurement, cases, where, by="case")
         return sorted(found, key=lambda one: (one.case, one.status != OK, one.seconds or 0.0))
+
+    def tried(self, recipes: Iterable[str], math: str, target: str) -> list[tuple[str, str, str]]:
+        """The machine, case and recipe of each measurement of these recipes, failures included."""
+        table = schema.measurements
+        query = sa.select(table.c.machine, table.c.case, table.c.recipe)
+        query = query.where(*_equal(table, math=math, target=target))
+        with self._reading() as connection:
+            return [
+                (machine, case, recipe)
+                for chunk in _chunks(recipes)
+                for machine, case, recipe in connection.execute(
+                    query.where(table.c.recipe.in_(chunk))
+                )
+            ]
 
     def tunings(
         self,

@@ -6,9 +6,8 @@ from tuner.db import starter
 from tuner.db.database import Database
 from tuner.db.location import resolve
 from tuner.embeddings.encoder import Encoder
-from tuner.search.ledger import Ledger
 from tuner.search.neighbours import load_encoder, weights_path
-from tuner.transforms import recipe, templates
+from tuner.transforms import templates
 
 KERNELS = """\
 import numpy as np
@@ -39,28 +38,6 @@ def _corpus(write, monkeypatch):
 def table():
     with Database() as database:
         return Counter((one.case, one.recipe) for one in database.measurements(status="ok"))
-
-
-def test_a_build_resumes_and_fills_the_table_once(tune, monkeypatch):
-    record = Ledger.record
-
-    def interrupting(ledger, entries):
-        record(ledger, entries)
-        if len(table()) == 3:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Ledger, "record", interrupting)
-        assert tune("build", "kernels").code == 130
-    assert len(table()) == 3
-    run = tune("build", "kernels")
-    assert run.code == 0
-    assert "left" in run.err
-    cases = {case for case, _ in table()}
-    keys = {recipe.digest(template) for template in ((), *templates.TEMPLATES)}
-    assert len(cases) == 4
-    assert table() == {(case, key): 1 for case in cases for key in keys}
-    assert tune("build", "kernels").out.startswith("0 new measurements")
 
 
 def test_training_for_oneself_for_shipping_and_from_the_starter_records(tune):

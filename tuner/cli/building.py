@@ -2,22 +2,50 @@
 
 from __future__ import annotations
 
-import inspect
 import time
-from collections.abc import Collection, Sequence
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from pathlib import Path
+from typing import Protocol
 
 from tuner.cli import checkout
+from tuner.cli.calls import Call, calls_of, in_rounds
 from tuner.cli.discovery import PREFIX, Source, discover
-from tuner.cli.failures import explain
-from tuner.cli.loading import Example, LoadError, example_of, imported
+from tuner.cli.loading import LoadError, example_of, imported
+from tuner.cli.measuring import Answer, Job, Measurers
 from tuner.cli.terminal import Bar, ExitCode, Stop, duration, output_diverted, say
 from tuner.db import location
 from tuner.db.database import Database
-from tuner.measure.harness import Invocation
-from tuner.measure.runner import Runner
-from tuner.search.building import SCALES, measure_templates
+from tuner.measure.harness import compilers
+from tuner.search.building import Table
+from tuner.transforms import templates
 from tuner.transforms.ir import Math
+
+
+class Workers(Protocol):
+    def room(self) -> int:
+        """How many jobs to have under way."""
+
+    def submit(self, job: Job) -> Future[Answer]: ...
+
+    def close(self) -> None: ...
+
+
+class _ThisHost:
+    def __init__(self) -> None:
+        self._threads, self._measurers = ThreadPoolExecutor(compilers()), Measurers()
+
+    def room(self) -> int:
+        return compilers()
+
+    def submit(self, job: Job) -> Future[Answer]:
+        return self._threads.submit(self._measurers.measure, job)
+
+    def close(self) -> None:
+        self._measurers.close()
+        self._threads.shutdown()
 
 
 def run(paths: Sequence[Path], only: Collection[str], db: location.Choice, math: Math) -> ExitCode:
@@ -31,61 +59,89 @@ def run(paths: Sequence[Path], only: Collection[str], db: location.Choice, math:
     total = sum(len(source.functions) for source in findings.sources)
     if not total:
         raise Stop(f"nothing to measure: no function f here has an {PREFIX}f() beside it")
-    with Database(db) as database, Runner() as runner, output_diverted():
-        build = _Build(database, runner, math, total)
-        for source in findings.sources:
-            build.measure_file(source)
+    with output_diverted(), closing(_ThisHost()) as workers, Database(db) as database:
+        table = Table(database, templates.TEMPLATES, math)
+        build = _Build(table, math, findings.sources)
+        build.run(workers)
     print(f"{build.stored} new measurements of {total} kernels in {database.name}")
+    if table.refreshed:
+        print(f"{table.refreshed} stored graphs refreshed")
     if build.failed:
         say(f"error: {len(build.failed)} failed: {', '.join(build.failed)}")
     return ExitCode.FAILED if build.failed or findings.problems else ExitCode.OK
 
 
 class _Build:
-    def __init__(self, database: Database, runner: Runner, math: Math, total: int) -> None:
-        self._database, self._runner, self._total = database, runner, total
+    def __init__(self, table: Table, math: Math, sources: Sequence[Source]) -> None:
+        self._table = table
         self._math: Math = math
-        self._done = 0
-        self._durations: list[float] = []
         self.stored = 0
         self.failed: list[str] = []
+        self._calls = in_rounds(call for source in sources for call in self._calls_in(source))
+        self._done = self._measured = 0
+        self._latest = time.monotonic()
+        self._measuring_seconds = 0.0
 
-    def measure_file(self, source: Source) -> None:
+    def run(self, workers: Workers) -> None:
+        waiting = deque(self._calls)
+        running: dict[Future[Answer], Call] = {}
+        try:
+            while waiting or running:
+                while waiting and len(running) < workers.room():
+                    job = Job(
+                        waiting.popleft(), self._math, self._table.templates, self._table.tried
+                    )
+                    running[workers.submit(job)] = job.call
+                with Bar() as bar:
+                    oldest = str(next(iter(running.values())))
+                    bar.show(oldest, self._done / len(self._calls), self._left.lstrip("; "))
+                    # The limit is for workers that join a cluster meanwhile.
+                    wait(running, 5.0, FIRST_COMPLETED)
+                self._collect(running)
+        except KeyboardInterrupt:
+            self._collect(running)
+            raise
+
+    def _calls_in(self, source: Source) -> Iterator[Call]:
         try:
             with imported(source) as module:
                 for name in source.functions:
                     try:
-                        self._measure(example_of(module, source.path, name))
-                    except Exception as error:
-                        self._fail([name], f"{name}: {explain(error)}")
+                        yield from calls_of(source, example_of(module, source.path, name))
+                    except LoadError as error:
+                        self._fail([name], f"{name}: {error}")
         except LoadError as error:
             self._fail(source.functions, str(error))
 
+    def _collect(self, running: dict[Future[Answer], Call]) -> None:
+        for future in [future for future in running if future.done()]:
+            answer = future.result()
+            if isinstance(answer, Stop):
+                raise answer
+            count = 0 if isinstance(answer, str) else self._table.store(answer)
+            call = running.pop(future)
+            self._count(count)
+            if isinstance(answer, str):
+                self._fail([call.function], f"{call}: {answer}")
+            else:
+                result = f"{count} measurements" if count else "already measured"
+                say(f"[{self._done}/{len(self._calls)}] {call}: {result}{self._left}")
+
+    def _count(self, measurements: int) -> None:
+        before, self._latest = self._latest, time.monotonic()
+        self._done += 1
+        self.stored += measurements
+        if measurements:
+            self._measured += 1
+            self._measuring_seconds += self._latest - before
+
     def _fail(self, names: Sequence[str], message: str) -> None:
         say(f"error: {message}")
-        self.failed += names
-        self._done += len(names)
-
-    def _measure(self, example: Example) -> None:
-        sizes = [{"scale": scale} for scale in SCALES] if example.scalable else [{}]
-        function = inspect.unwrap(example.function)
-        start, before = time.monotonic(), self.stored
-        with Bar() as bar:
-            for position, size in enumerate(sizes):
-                fraction = (self._done + position / len(sizes)) / self._total
-                bar.show(example.name, fraction, f"size {position + 1} of {len(sizes)}{self._left}")
-                invocation = Invocation(function, example.arguments(**size), {}, self._math)
-                self.stored += measure_templates(invocation, self._database, self._runner)
-        self._done += 1
-        result = "already measured"
-        if self.stored > before:
-            self._durations.append(time.monotonic() - start)
-            result = f"{self.stored - before} measurements in {duration(self._durations[-1])}"
-        say(f"[{self._done}/{self._total}] {example.name}: {result}{self._left}")
+        self.failed += [name for name in names if name not in self.failed]
 
     @property
     def _left(self) -> str:
-        if not self._durations or self._done == self._total:
+        left = len(self._calls) - self._done
+        if not self._measured or not left:
             return ""
-        each = sum(self._durations) / len(self._durations)
-        return f"; about {duration(each * (self._total - self._done))} left"
+        return f"; about {duration(left * self._measuring_seconds / self._measured)} left"

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from tuner.cli.discovery import PREFIX, Source
 from tuner.cli.terminal import shown
@@ -36,7 +36,25 @@ class Example:
     def scalable(self) -> bool:
         return "scale" in inspect.signature(self.make).parameters
 
-    def arguments(self, **options: float) -> tuple[Any, ...]:
+    @property
+    def variants(self) -> tuple[object, ...]:
+        """The values that the example's `variant` parameter is annotated with, if it has one."""
+        parameter = inspect.signature(self.make).parameters.get("variant")
+        if parameter is None:
+            return ()
+        annotation = parameter.annotation
+        if isinstance(annotation, str):
+            with _blaming(self.path, f"the annotation of variant in {PREFIX}{self.name}()"):
+                annotation = inspect.get_annotations(self.make, eval_str=True)["variant"]
+        values = get_args(annotation) if get_origin(annotation) is Literal else ()
+        if not values or not all(type(value) in (str, int, bool) for value in values):
+            raise LoadError(
+                f"{shown(self.path)}: {PREFIX}{self.name}() must list its variants as strings or "
+                'integers, as in `variant: Literal["even", "skewed"] = "even"`'
+            )
+        return values
+
+    def arguments(self, **options: object) -> tuple[Any, ...]:
         """A tuple is the arguments, and anything else is the only one."""
         with _blaming(self.path, f"{PREFIX}{self.name}()"):
             made = self.make(**options)

@@ -67,6 +67,9 @@ class Harness:
 
     Raises `MeasurementError` if either fails. `original_seconds` is None where the unscheduled
     code had to stand in for the original; `note` then says how far that could be checked.
+
+    A `hurried` one serves only to check candidates: the original and the unscheduled code are not
+    repeated for their times, and rounding noise is not looked for until something seems wrong.
     """
 
     def __init__(
@@ -75,12 +78,14 @@ class Harness:
         prepared: pipeline.Prepared,
         runner: Runner,
         patience: float = PATIENCE_SECONDS,
+        hurried: bool = False,
     ) -> None:
         if not prepared.pure:
             raise MeasurementError("it draws random numbers or does I/O, so it cannot be repeated")
         self.invocation, self.prepared, self._runner = invocation, prepared, runner
         self.original_seconds: float | None = None
         self.note = ""
+        self._hurried = hurried
         bodies = [recipe.apply((), subgraph, host.machine()) for subgraph in prepared.subgraphs]
         plain = pipeline.emit(prepared, bodies, timers=True)
         self._compile_seconds = _COMPILE_SECONDS + len(plain) // _BYTES_PER_SECOND
@@ -95,13 +100,15 @@ class Harness:
             prepared.interface.to_json(), prepared.inputs, prepared.written, invocation.math
         )
         expected = self._stand_in(library) if too_slow else self._run_original()
-        self._limits = Limits(self._generous_seconds(), trusted=True)
-        noise = runner.noise(library, self._limits)
-        if isinstance(noise, list) and len(noise) == len(expected):
-            expected = [replace(one, slack=s) for one, s in zip(expected, noise, strict=True)]
-        runner.expect(expected)
+        limits = self._limits = Limits(self._generous_seconds(), trusted=True)
+        self._without_slack: tuple[Path, list[Output]] | None = library, expected
+        if hurried:
+            runner.expect(expected)
+            limits = replace(limits, hopeless_seconds=0.0, checks="first")
+        else:
+            self._allow_for_rounding()
         del expected
-        self.plain = runner.time(library, self._limits, regions=True)
+        self.plain = self.time(library, limits, regions=True)
         if not self.plain.ok:
             raise Mismatch(f"the compiled code disagrees with the original: {self.plain.detail}")
 
@@ -112,7 +119,13 @@ class Harness:
             return list(pool.map(_compile, sources, itertools.repeat(self._compile_seconds)))
 
     def time(self, built: Path | Result, limits: Limits, regions: bool) -> Result:
-        return built if isinstance(built, Result) else self._runner.time(built, limits, regions)
+        if isinstance(built, Result):
+            return built
+        result = self._runner.time(built, limits, regions)
+        if result.status == "wrong" and self._without_slack is not None:
+            self._allow_for_rounding()
+            return self._runner.time(built, limits, regions)
+        return result
 
     def limits(self, best_seconds: float) -> Limits:
         """For a candidate that has `best_seconds` to beat.
@@ -134,6 +147,14 @@ class Harness:
             times.append(subject.run(keep=False)[1])
         self.original_seconds = min(self.original_seconds or times[0], *times)
         rest()
+
+    def _allow_for_rounding(self) -> None:
+        assert self._without_slack is not None
+        (library, expected), self._without_slack = self._without_slack, None
+        noise = self._runner.noise(library, self._limits)
+        if isinstance(noise, list) and len(noise) == len(expected):
+            expected = [replace(one, slack=s) for one, s in zip(expected, noise, strict=True)]
+        self._runner.expect(expected)
 
     def _generous_seconds(self) -> float:
         if self.original_seconds is None:
@@ -166,7 +187,7 @@ class Harness:
             raise MeasurementError(
                 f"the original raised {type(error).__name__} on these arguments: {error}"
             ) from error
-        if self.original_seconds < QUICK_SECONDS / 2:
+        if self.original_seconds < QUICK_SECONDS / 2 and not self._hurried:
             self.time_original()
         rest()
         return expected
@@ -186,7 +207,7 @@ class Harness:
             try:
                 prepared = smaller.prepare()
                 if interpreter_seconds(prepared.array_program, prepared.samples) < patience / 10:
-                    Harness(smaller, prepared, self._runner, patience)
+                    Harness(smaller, prepared, self._runner, patience, self._hurried)
                     return True
             except Mismatch:
                 raise

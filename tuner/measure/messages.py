@@ -37,6 +37,8 @@ class Limits:
     """... unless the first takes longer than this."""
     trusted: bool = False
     """Whether the code may take all the memory that it asks for."""
+    checks: Literal["first and last", "first", "none"] = "first and last"
+    """The runs whose outputs are compared with the expected ones."""
 
 
 @dataclass(frozen=True, slots=True)

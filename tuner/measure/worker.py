@@ -72,11 +72,12 @@ class _Loaded:
 
         self.copies.restore(self.workload.written)
         return Subject(
-            lambda: self._run(kernel, limits)[0], restore, inputs, self.workload.written, {}
+            lambda: self._run(kernel, limits, True)[0], restore, inputs, self.workload.written, {}
         )
 
-    def _run(self, kernel: Kernel, limits: Limits) -> tuple[object, float]:
-        junk_scratch()
+    def _run(self, kernel: Kernel, limits: Limits, junk: bool) -> tuple[object, float]:
+        if junk:
+            junk_scratch()
         # Nothing handles the alarm, so it ends the process even in the midst of native code.
         signal.setitimer(signal.ITIMER_REAL, limits.seconds)
         try:
@@ -91,16 +92,18 @@ class _Loaded:
         regions: list[list[float]] = []
         written = self.workload.written
         started = time.perf_counter()
+        thorough = limits.checks == "first and last"
         while True:
             self.copies.restore(written)
+            first = not times and limits.checks != "none"
             # A result's memory is likely to hold the last candidate's right answer.
-            with nullcontext() if times else filling_empty(MARK, {}):
-                result, seconds = self._run(kernel, limits)
+            with filling_empty(MARK, {}) if first else nullcontext():
+                result, seconds = self._run(kernel, limits, first or thorough)
             times.append(seconds)
             regions.append(kernel.timings() if with_regions else [])
             last = _enough(times, time.perf_counter() - started, limits)
             # The first run may have had fresh scratch memory; the last has had junk.
-            if last or len(times) == 1:
+            if first or (last and thorough):
                 checking = time.perf_counter()
                 actual = outputs_of(result, self.copies.values, written)
                 if problem := difference(self.expected, actual, self.workload.math):

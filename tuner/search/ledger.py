@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 
 from tuner.db.database import Database
 from tuner.db.records import (
     CaseRecord,
-    MachineRecord,
     MeasurementRecord,
     Origin,
     RecipeRecord,
     Record,
-    SubgraphRecord,
 )
+from tuner.embeddings.graph import Graph
 from tuner.measure.messages import Result
 from tuner.runtime import host
 from tuner.search.cases import Case
-from tuner.search.neighbours import TARGET
+from tuner.search.describing import TARGET, case_records, executions, this_machine
 from tuner.transforms import recipe as recipes
-from tuner.transforms.printer import show
 from tuner.transforms.recipe import Recipe
 
 NOISY_SPREAD = 0.5
@@ -31,6 +27,32 @@ NOISY_SPREAD = 0.5
 
 def _doubtful(measurement: MeasurementRecord) -> bool:
     return measurement.status == "timeout" or (measurement.spread or 0.0) > NOISY_SPREAD
+
+
+def _anchor(earlier: Iterable[MeasurementRecord]) -> float | None:
+    plain = recipes.digest(())
+    return next((one.seconds for one in earlier if one.recipe == plain and one.seconds), None)
+
+
+def scale(earlier: Iterable[MeasurementRecord], plain_seconds: float, runs: float) -> float:
+    """What turns a case's seconds in this call, which `runs` it so often, into stored ones."""
+    anchor = _anchor(earlier)
+    return anchor / plain_seconds if anchor and plain_seconds else 1 / runs
+
+
+def refresh_graphs(database: Database, cases: Iterable[CaseRecord]) -> int:
+    """Replaces the stored graphs that have another version's features. Says how many."""
+    graphs = {case.key: case.graph for case in cases}
+    stale = {}
+    for key, stored in database.cases(graphs).items():
+        if stored.graph != graphs[key]:
+            try:
+                Graph.from_json(stored.graph)
+            except ValueError:
+                stale[key] = graphs[key]
+    if stale:
+        database.replace_graphs(stale)
+    return len(stale)
 
 
 class Ledger:
@@ -61,21 +83,16 @@ class Ledger:
 
     def open(self, plain: Result, family: str, origin: Origin) -> None:
         """Stores the cases, with the time of the unscheduled code for those that have none."""
-        description = json.dumps(asdict(host.machine()), sort_keys=True)
-        records: list[Record] = [MachineRecord(host.machine_key(), description)]
-        plain_key = recipes.digest(())
+        records: list[Record] = [this_machine()]
         for case in self._cases:
-            subgraph, graph = case.members[0], case.graph.to_json()
-            records.append(SubgraphRecord(subgraph.key, show(subgraph.body)))
-            records.append(CaseRecord(case.key, subgraph.key, case.label, family, origin, graph))
-            now = case.seconds(plain.regions)
+            records += case_records(case, family, origin)
             earlier = self._earlier[case.key]
-            anchors = [one.seconds for one in earlier if one.recipe == plain_key and one.seconds]
-            executions = max(case.graph.executions, 1) * len(case.members)
-            self._scales[case.key] = anchors[0] / now if anchors and now else 1 / executions
-            if not anchors:
+            now = case.seconds(plain.regions)
+            self._scales[case.key] = scale(earlier, now, executions(case))
+            if _anchor(earlier) is None:
                 records += self._records(case, (), plain)
         self._database.add(*records)
+        refresh_graphs(self._database, (r for r in records if isinstance(r, CaseRecord)))
 
     def record(self, entries: Iterable[tuple[Case, Recipe, Result]]) -> None:
         # The unscheduled time sets the scale, so there is only ever one.
