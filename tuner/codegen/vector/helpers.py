@@ -92,6 +92,8 @@ _COMPLEX = {
     "negative": "$T a | return ($T){-a.re, -a.im};",
     "conjugate": "$T a | return ($T){a.re, -a.im};",
     "multiply": "$T a, $T b | return ($T){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};",
+    "fma": "$T a, $T b, $T c | return ($T){$fma(-a.im, b.im, $fma(a.re, b.re, c.re)),"
+    " $fma(a.im, b.re, $fma(a.re, b.im, c.im))};",
     "square": "$T a | $R both = a.re * a.im; return ($T){a.re * a.re - a.im * a.im, both + both};",
     # Smith's method, as for scalars.
     "divide": """$T a, $T b | $M wide = $absolute(b.re) >= $absolute(b.im);

@@ -114,6 +114,8 @@ class VectorLoop:
                 self._streaming(store)
             elif self._overlap_pays() and _is_idempotent(loop.body, self._target.overlaps):
                 self._overlapping()
+            elif self._shrinks_at_the_front():
+                self._from_the_end()
             else:
                 self._whole(self._end)
                 self._rest(self._end)
@@ -145,6 +147,20 @@ class VectorLoop:
             trips, lanes = trips % lanes, lanes // 2
         if trips > 0:
             self._target.scalars(self._scalar_body)
+
+    def _shrinks_at_the_front(self) -> bool:
+        """Whether the loop around runs this one again on the same elements, less the first few."""
+        row, loop = self._target.row, self._loop
+        stores = (s for s in walk.statements(loop.body) if isinstance(s, Store) and s.index)
+        again = any(row not in walk.variables(*store.index) for store in stores)
+        return again and self._count == 1 and row in walk.variables(loop.lower) - walk.variables(loop.upper)
+
+    def _from_the_end(self) -> None:
+        """The odd iterations come first. A load that straddled two recent stores would stall."""
+        i, odd = self._counter, self._c.fresh("odd")
+        self._out.line(f"const int64_t {odd} = {i} + (({self._end} - {i}) & {self._lanes - 1});")
+        self._rest(odd)
+        self._whole(self._end)
 
     def _overlap_pays(self) -> bool:
         return self._count == 1 and (self._lanes > _FEW or is_costly(self._loop.body))

@@ -26,6 +26,7 @@ from tuner.transforms.expr import (
     Var,
     is_complex,
     is_float,
+    is_inexact,
     is_integer,
     real_part,
 )
@@ -205,7 +206,7 @@ class Values:
 
     def accumulated(self, old: Expr, accumulate: str, value: Expr) -> str:
         name, dtype = build.ACCUMULATIONS[accumulate], value.dtype
-        if name == "add" and self.c.fused and is_float(dtype) and (pair := factors(value)):
+        if name == "add" and self.c.fused and is_inexact(dtype) and (pair := factors(value)):
             return self.helpers.call("fma", dtype, *map(self.vector, (*pair, old)))
         return self.vector(Op(name, (old, value), dtype))
 
