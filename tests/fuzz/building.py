@@ -6,13 +6,9 @@ import re
 from importlib import resources
 from unittest import mock
 
-from tuner.codegen.prelude import SUPPORT
 from tuner.runtime import settings, toolchain
 
-_SHARED = (
-    resources.files("tuner.runtime").joinpath("abi.h").read_text().strip(),
-    SUPPORT["omp_get"],
-)
+_SHARED = resources.files("tuner.runtime").joinpath("abi.h").read_text().strip()
 _STATIC = re.compile(r"\bstatic\b[^=;({\n]*?(\w+)\s*[(\[=;]")
 _VECTOR = re.compile(r"\btn_(?=[fiuc]\d+x\d+)")
 _SWITCH = """
@@ -32,8 +28,7 @@ def build_unoptimised(code):
 
 
 def _numbered(code, number):
-    for text in _SHARED:
-        code = code.replace(text, "")
+    code = code.replace(_SHARED, "")
     code = _VECTOR.sub(f"tn_of_{number}_", code)
     names = sorted({"tuner_kernel", "tuner_about", *_STATIC.findall(code)})
     before = [f"#define {name} {name}_of_{number}" for name in names]
@@ -48,7 +43,7 @@ def build_together(codes):
         "kernels": ", ".join(f"tuner_kernel_of_{k}" for k in numbers),
         "abouts": ", ".join(f"tuner_about_of_{k}" for k in numbers),
     }
-    return build_unoptimised("\n".join([*_SHARED, *map(_numbered, codes, numbers), switch]))
+    return build_unoptimised("\n".join([_SHARED, *map(_numbered, codes, numbers), switch]))
 
 
 def choose(library, number):

@@ -98,7 +98,7 @@ class Trial:
             self._notes[-1] = f"recipe: {recipes.describe(recipe)}"
             self.counts |= Counter({f"step {step.name}" for step in recipe})
             bodies.append(body)
-        with mock.patch.object(work, "WORTH_THREADS", 0.0):
+        with mock.patch.object(work, "WORTH_THREADS", 1e-9):
             self.code = pipeline.emit(prepared, bodies)
 
     def run(self, library):

@@ -23,7 +23,7 @@ def matches(function, make_args, sizes, steps=(), math="exact", speculate=True, 
     prepared = pipeline.prepare(function, make_args(*sizes[0]), math=math, speculate=speculate)
     machine = replace(host.machine(), l1=SMALL.l1)
     adapted = [recipe.adapt(steps, subgraph, machine) for subgraph in prepared.subgraphs]
-    with mock.patch.object(work, "WORTH_THREADS", 0.0):
+    with mock.patch.object(work, "WORTH_THREADS", 1e-9):
         source = pipeline.emit(prepared, [body for _, body in adapted])
     kernel = Kernel(toolchain.build(source), prepared.interface)
     fetch = fetcher(prepared.interface.reads, (0, 2**62))

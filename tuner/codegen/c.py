@@ -1,13 +1,13 @@
 """A program in the loop IR as one C file.
 
 Each region and each parallel loop's body is a function of its own. That gives the C compiler
-`restrict` parameters, which it loses in OpenMP's own outlining, and keeps its time linear.
+`restrict` parameters, and keeps its time linear. The runtime's `team.c` runs the parallel loops.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from importlib import resources
@@ -41,6 +41,7 @@ from tuner.transforms.ir import (
     While,
 )
 from tuner.transforms.machine import Machine
+from tuner.transforms.scope import THREADED
 from tuner.transforms.walk import defined, free, rewrite_statements, statements, variables, written
 
 
@@ -66,6 +67,7 @@ def generate(
         "pointers": len(writer.storage.cells),
         "regions": max((s.number + 1 for s in found if isinstance(s, Region)), default=0),
         "words": max((len(s.values) for s in found if isinstance(s, Return)), default=0),
+        "parallel": any(isinstance(s, For) and s.kind in THREADED for s in found),
         "blas": any(isinstance(s, Call) and s.routine != "host" for s in found),
     }
     sections = [
@@ -157,7 +159,7 @@ class _Writer:
                 target = Target(self._out, c, self._block, size, overlaps, self._row)
                 VectorLoop(stmt, target).write()
             case For():
-                self._parallel(stmt) if stmt.kind in ("static", "dynamic") else self._loop(stmt)
+                self._parallel(stmt) if stmt.kind in THREADED else self._loop(stmt)
             case While():
                 with self._braces("for (;;)"):
                     self._block(stmt.body)
@@ -308,7 +310,6 @@ class _Writer:
 
     def _parallel(self, loop: For) -> None:
         c = self._c
-        c.prelude.need("omp_get")
         parameters, arguments, scalars = self._interface(loop.body, exclude=loop.var.name)
         name = f"{self._function}_share{len(self.functions)}"
         listed = ", ".join([*parameters, "int64_t tn_first", "int64_t tn_stop"])
@@ -318,39 +319,32 @@ class _Writer:
                 replace(loop, kind="serial", body=_serial(loop.body)), ("tn_first", "tn_stop")
             )
             self._line("return 0;")
-
-        def share(thread: str, first: str, stop: str) -> str:
-            return f"{name}({', '.join(['cx', thread, *arguments, first, stop])})"
-
+        self._entry(name, parameters[2:])
+        chunk = loop.width if loop.kind == "dynamic" else 0
         with self._braces():
             self._line(
                 f"const int64_t tn_low = {c.bare(loop.lower)}, tn_high = {c.bare(loop.upper)};"
             )
-            self._line("int status = 0;")
-            enough = f"{c.expr(work.work((loop,)))} > {work.WORTH_THREADS}"
-            with self._braces(f"if (cx->threads > 1 && tn_high - tn_low > 1 && {enough})"):
-                self._team(loop, share)
-            self._line(f"else status = {share('thread', 'tn_low', 'tn_high')};")
+            amount = c.expr(work.work((loop,), self._machine))
+            self._line(f"const double tn_work = {amount} * {1 / work.WORTH_THREADS};")
+            self._line("int status;")
+            with self._braces("if (cx->threads > 1 && tn_high - tn_low > 1 && tn_work >= 1)"):
+                self._line(f"const struct {name} tn_given = {{{', '.join(arguments)}}};")
+                job = f"{name}_entry, &tn_given, tn_low, tn_high, {chunk}, tn_work"
+                self._line(f"status = cx->parallel(cx, {job});")
+            alone = ", ".join(["cx", "thread", *arguments, "tn_low", "tn_high"])
+            self._line(f"else status = {name}({alone});")
             self._line("if (status) return status;")
 
-    def _team(self, loop: For, share: Callable[[str, str, str], str]) -> None:
-        if loop.kind == "dynamic":
-            self._line("int64_t tn_next = tn_low;")
-        self._line("#pragma omp parallel num_threads(cx->threads)")
-        with self._braces():
-            self._line("const int tn_me = omp_get_thread_num(), tn_team = omp_get_num_threads();")
-            self._line("int tn_status = 0;")
-            if loop.kind == "dynamic":
-                taken = f"(tn_at = __atomic_fetch_add(&tn_next, {loop.width}, __ATOMIC_RELAXED))"
-                stop = f"tn_high - tn_at < {loop.width} ? tn_high : tn_at + {loop.width}"
-                with self._braces(f"for (int64_t tn_at; !tn_status && {taken} < tn_high;)"):
-                    self._line(f"tn_status = {share('tn_me', 'tn_at', stop)};")
-            else:
-                ends = (
-                    f"tn_low + (tn_high - tn_low) * {k} / tn_team" for k in ("tn_me", "(tn_me + 1)")
-                )
-                self._line(f"tn_status = {share('tn_me', *ends)};")
-            self._line("if (tn_status) __atomic_store_n(&status, tn_status, __ATOMIC_RELAXED);")
+    def _entry(self, name: str, parameters: list[str]) -> None:
+        """A `tn_share` that calls the function with the fields of a struct."""
+        fields = "".join(f"{parameter}; " for parameter in parameters)
+        self.functions.append(f"struct __attribute__((aligned(64))) {name} {{ {fields}}};")
+        listed = "tn_context *cx, int thread, const void *given, int64_t first, int64_t stop"
+        with self._definition(f"static int {name}_entry({listed})"):
+            self._line(f"const struct {name} *with = given;")
+            given = (f"with->{parameter.split()[-1].lstrip('*')}" for parameter in parameters)
+            self._line(f"return {name}({', '.join(['cx', 'thread', *given, 'first', 'stop'])});")
 
 
 def _spellable(stmt: Stmt) -> Body:
@@ -363,7 +357,7 @@ def _serial(body: Body) -> Body:
     """Within a team, nothing starts another."""
 
     def rule(stmt: Stmt) -> Body:
-        if isinstance(stmt, For) and stmt.kind in ("static", "dynamic"):
+        if isinstance(stmt, For) and stmt.kind in THREADED:
             return (replace(stmt, kind="serial"),)
         if isinstance(stmt, Call) and stmt.routine != "host":
             return (replace(stmt, args=(Const(1), *stmt.args[1:])),)

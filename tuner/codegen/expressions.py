@@ -55,7 +55,7 @@ _PREFIX = {
     "imag": "__imag__ ",
 }
 _RESERVED = re.compile(
-    r"_.*|tn_.*|TN_.*|omp_.*|region_.*|tuner_.*|u?int\d+_t|cx|in|out|thread|status|lane|auto|asm|"
+    r"_.*|tn_.*|TN_.*|region_.*|tuner_.*|u?int\d+_t|cx|in|out|thread|status|lane|auto|asm|"
     r"break|case|char|const|continue|default|do|double|else|enum|extern|float|for|goto|if|inline|"
     r"int|long|register|restrict|return|short|signed|sizeof|static|struct|switch|typedef|typeof|"
     r"union|unsigned|void|volatile|while"

@@ -136,13 +136,6 @@ static tn_slot *tn_unused(tn_context *cx, tn_slot *slot, int64_t step, int n, co
     }
     return slot;
 }""",
-    "omp_get": """\
-#ifdef _OPENMP
-int omp_get_thread_num(void), omp_get_num_threads(void);
-#else
-static int omp_get_thread_num(void) { return 0; }
-static int omp_get_num_threads(void) { return 1; }
-#endif""",
 }
 
 

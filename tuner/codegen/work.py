@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from tuner.transforms import build
 from tuner.transforms.expr import Const, Expr, Load, Op, Var
 from tuner.transforms.ir import Body, Call, For, Let, While
+from tuner.transforms.machine import Machine
 from tuner.transforms.operations import DIVISIONS, MATHS
+from tuner.transforms.strides import lanes
 from tuner.transforms.walk import bodies, expressions, loads, subexpressions, substitute, variables
 
-WORTH_THREADS = 24_000.0
-"""Operations. Starting and joining a team takes about two microseconds."""
+WORTH_THREADS = 6_000.0
+"""Instructions. Handing a loop to threads that stand by takes about half a microsecond."""
 _UNKNOWN_TRIPS = Const(16)
 _LARGEST_ESTIMATE = 40
 """Nodes. Through a chain of `Let`s, substitution would double the size again and again."""
@@ -24,7 +26,7 @@ def _weight(node: Expr) -> int:
     return isinstance(node, Load)
 
 
-def work(body: Body, typical: Mapping[Var, Expr | None] | None = None) -> Expr:
+def work(body: Body, machine: Machine, typical: Mapping[Var, Expr | None] | None = None) -> Expr:
     """A float64 that can be evaluated before the statements. None in `typical` means unknown."""
     typical = dict(typical or {})
     fixed = 0
@@ -54,14 +56,17 @@ def work(body: Body, typical: Mapping[Var, Expr | None] | None = None) -> Expr:
                 lower, upper = unclipped(lower, "maximum"), unclipped(upper, "minimum")
             trips = estimate(build.sub(upper, lower)) or _UNKNOWN_TRIPS
             middle = estimate(build.floordiv(build.add(lower, upper, -1), 2))
-            parts.append(_times(trips, work(stmt.body, {**typical, stmt.var: middle})))
+            each = work(stmt.body, machine, {**typical, stmt.var: middle})
+            if stmt.kind == "vector":
+                each = build.op("multiply", [each, Const(1 / lanes(stmt.body, machine), _FLOAT)])
+            parts.append(_times(trips, each))
         elif isinstance(stmt, While):
-            parts.append(_times(_UNKNOWN_TRIPS, work(stmt.body, typical)))
+            parts.append(_times(_UNKNOWN_TRIPS, work(stmt.body, machine, typical)))
         elif isinstance(stmt, Call):
             sizes = (estimate(size) or _UNKNOWN_TRIPS for size in stmt.args[1:4])
-            parts.append(build.cast(build.product(sizes), _FLOAT))
+            parts.append(_times(build.product(sizes), Const(8 / machine.vector_bytes, _FLOAT)))
         else:
-            parts += (work(inner, typical) for inner in bodies(stmt) if inner)
+            parts += (work(inner, machine, typical) for inner in bodies(stmt) if inner)
     total: Expr = Const(float(fixed), _FLOAT)
     for part in parts:
         total = build.op("add", [total, part])

@@ -19,6 +19,10 @@ typedef struct { char *data; double bytes; void *owner; } tn_slot;
 typedef struct { void *data; int64_t row, column; } tn_matrix;
 
 typedef struct tn_context tn_context;
+
+/* The iterations of a parallel loop from `first` to `stop`. */
+typedef int tn_share(tn_context *cx, int thread, const void *given, int64_t first, int64_t stop);
+
 struct tn_context {
     int64_t threads;
     tn_slot *scratch;  /* slot k of thread t is scratch[k * threads + t] */
@@ -31,6 +35,9 @@ struct tn_context {
     void (*gemm)(tn_context *cx, int size, int64_t threads, int64_t m, int64_t n, int64_t k,
                  double alpha, double beta, tn_matrix a, tn_matrix b, tn_matrix c);
     double (*now)(void);
+    /* Runs a loop in even shares, or else `chunk` iterations at a time. `work` is 1 if it barely repays that. */
+    int (*parallel)(tn_context *cx, tn_share *share, const void *given, int64_t low, int64_t high,
+                    int64_t chunk, double work);
 };
 
 typedef int tn_kernel(tn_context *cx, const tn_word *in, tn_word *out);

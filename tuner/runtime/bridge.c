@@ -1,5 +1,5 @@
 /* Runs a kernel for Python: unpacks the inputs, releases the GIL, and lends it memory and BLAS.
-   abi.h, heap.c and draws.c precede this text. Python's headers are not needed: what is used of its stable ABI is
+   abi.h, heap.c, draws.c and team.c precede this text. Python's headers are not needed: what is used of its stable ABI is
    declared here, and so is the start of an ndarray, which NumPy keeps fixed. */
 typedef __SIZE_TYPE__ size_t;
 typedef __PTRDIFF_TYPE__ ssize_t;
@@ -21,17 +21,10 @@ typedef struct { const char *name; void *function; int flags; const char *doc; }
 enum { ONE_ARGUMENT = 0x8, VECTOR_OF_ARGUMENTS = 0x80 };
 PyObject *PyCMethod_New(method *, PyObject *, PyObject *, PyObject *), *PyLong_FromVoidPtr(void *);
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
-#ifdef _OPENMP
-int omp_get_max_threads(void), omp_in_parallel(void);
-#else
-static int omp_get_max_threads(void) { return 1; }
-static int omp_in_parallel(void) { return 0; }
-#endif
 
 typedef struct { char *data; int rank; ssize_t *shape, *strides; PyObject *base, *dtype; int flags; } array;
 enum { ALIGNED = 0x100, WRITEABLE = 0x400 };
@@ -106,7 +99,14 @@ void tuner_junk_scratch(void) {
 
 /* Calls back into Python */
 
-typedef struct { tn_context cx; void *thread_state; PyObject *host; const int64_t *request_words; heap *heap; } call;
+typedef struct {
+    tn_context cx;
+    void *thread_state;
+    PyObject *host;
+    const int64_t *request_words;
+    heap *heap;
+    team team;
+} call;
 
 static void *result(tn_context *cx, tn_slot *slot, int dtype, int rank, const int64_t *shape) {
     call *self = (call *)cx;
@@ -150,6 +150,11 @@ static double now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return time.tv_sec + 1e-9 * time.tv_nsec;
+}
+
+static int parallel(tn_context *cx, tn_share *share, const void *given, int64_t low, int64_t high,
+                    int64_t chunk, double work) {
+    return run_job(&((call *)cx)->team, (job){share, given, low, high, chunk}, work);
 }
 
 /* BLAS: the one that NumPy has loaded, held to one thread and called from ours. */
@@ -206,6 +211,9 @@ static tn_matrix moved(tn_matrix x, int size, int64_t rows, int64_t columns) {
     return (tn_matrix){(char *)x.data + size * (rows * x.row + columns * x.column), x.row, x.column};
 }
 
+typedef struct { int size; int64_t parts, m, n, k; double alpha, beta; tn_matrix a, b, c; } product;
+static tn_share multiply_parts;
+
 static void gemm(tn_context *cx, int size, int64_t threads, int64_t m, int64_t n, int64_t k,
                  double alpha, double beta, tn_matrix a, tn_matrix b, tn_matrix c) {
     if (m <= 0 || n <= 0) return;
@@ -219,14 +227,19 @@ static void gemm(tn_context *cx, int size, int64_t threads, int64_t m, int64_t n
         else (blas.wide ? double_wide : double_narrow)(m, n, k, alpha, beta, a, b, c);
         return;
     }
-#pragma omp parallel for num_threads(parts)
-    for (int64_t part = 0; part < parts; part++) {
-        int64_t first = along * part / parts & ~7, stop = part + 1 < parts ? along * (part + 1) / parts & ~7 : along;
-        int64_t i = m >= n ? first : 0, j = first - i, rows = m >= n ? stop - first : m, columns = m >= n ? n : stop - first;
-        tn_matrix x = moved(a, size, i, 0), y = moved(b, size, 0, j), z = moved(c, size, i, j);
-        if (stop == first) continue;
-        gemm(cx, size, 1, rows, columns, k, alpha, beta, x, y, z);
+    product whole = {size, parts, m, n, k, alpha, beta, a, b, c};
+    parallel(cx, multiply_parts, &whole, 0, parts, 0, WORTH_A_REGION);
+}
+
+static int multiply_parts(tn_context *cx, int thread, const void *given, int64_t part, int64_t end) {
+    const product p = *(const product *)given;
+    for (int64_t along = p.m >= p.n ? p.m : p.n; part < end; part++) {
+        int64_t first = along * part / p.parts & ~7, stop = part + 1 < p.parts ? along * (part + 1) / p.parts & ~7 : along;
+        int64_t i = p.m >= p.n ? first : 0, j = first - i;
+        gemm(cx, p.size, 1, p.m >= p.n ? stop - first : p.m, p.m >= p.n ? p.n : stop - first, p.k, p.alpha, p.beta,
+             moved(p.a, p.size, i, 0), moved(p.b, p.size, 0, j), moved(p.c, p.size, i, j));
     }
+    return 0;
 }
 
 /* The call */
@@ -234,8 +247,8 @@ static void gemm(tn_context *cx, int size, int64_t threads, int64_t m, int64_t n
 /* libgomp's threads do not survive a fork, and waiting for them would hang. */
 static void after_fork(void) { forked = 1; }
 
-void tuner_start(ssize_t header, PyObject *allocate, PyObject *types, int64_t threads) {
-    header_size = header, empty = allocate, dtypes = types, most_threads = threads;
+void tuner_start(ssize_t header, PyObject *allocate, PyObject *types, int64_t threads, int64_t spins) {
+    header_size = header, empty = allocate, dtypes = types, most_threads = threads, most_spins = spins;
     Py_IncRef(empty), Py_IncRef(dtypes);
     pthread_atfork(0, 0, after_fork);
 }
@@ -244,10 +257,12 @@ typedef struct { int64_t kind, itemsize, written; } input;
 typedef struct {
     tn_kernel *kernel;
     int64_t inputs, in_words, out_words, scratch, results, pointers, regions, blas, pairs;
+    int64_t standing; /* for how many more calls the threads stand by; guarded by the GIL */
     const input *input;
     const int64_t *pair, *request_words;
     double *timings;
 } plan;
+enum { STANDING_CALLS = 4 };
 typedef struct { char *low, *high; } reach;
 
 /* Whether two indices may name one element, by the test that sorted strides allow. */
@@ -305,7 +320,7 @@ static void release_heap(PyObject *capsule) { close_heap(PyCapsule_GetPointer(ca
 /* Takes the plan's address, the inputs, and what answers host requests. Gives the status, the
    result's words as bytes, and then the arrays and the heap that own the results' memory. */
 static PyObject *run(PyObject *unbound, PyObject *const *args, ssize_t count) {
-    const plan *p = PyLong_AsVoidPtr(args[0]);
+    plan *p = PyLong_AsVoidPtr(args[0]);
     PyObject *inputs = args[1], *on_request = args[2];
     tn_word in[p->in_words + 1], out[p->out_words + 1];
     tn_slot results[p->results + 1];
@@ -318,14 +333,17 @@ static PyObject *run(PyObject *unbound, PyObject *const *args, ssize_t count) {
         if (threads > most_threads) threads = most_threads;
         workspace *space = take_workspace(p->scratch * threads);
         if (!space) return PyErr_NoMemory();
-        call self = {{threads, space->slots, results, pointers, p->timings, grow, result, host, gemm, now},
-                     0, on_request, p->request_words};
+        call self = {{threads, space->slots, results, pointers, p->timings, grow, result, host, gemm, now, parallel},
+                     0, on_request, p->request_words, .team.cx = &self.cx};
+        /* Python may fork, or use OpenMP itself, so it is never called from within a region. */
+        int stands = threads > 1 && p->standing > 0 && !PyObject_IsTrue(on_request);
         memset(p->timings, 0, p->regions * sizeof *p->timings);
         int limits_blas = p->blas && blas.set_threads;
         if (limits_blas && !blas_users++) blas_threads = blas.threads(), blas.set_threads(1);
         self.thread_state = PyEval_SaveThread();
-        status = p->kernel(&self.cx, in, out);
+        status = stands ? run_with_team(&self.team, p->kernel, in, out) : p->kernel(&self.cx, in, out);
         PyEval_RestoreThread(self.thread_state);
+        if (status != TN_REJECTED) p->standing = repays_standing_by(&self.team) ? STANDING_CALLS : p->standing - 1;
         if (limits_blas && !--blas_users) blas.set_threads(blas_threads);
         give_back(space, p->scratch * threads);
         if (self.heap && !(status >= 0 && (objects->owner = PyCapsule_New(self.heap, 0, release_heap))))

@@ -18,6 +18,8 @@ from tuner.runtime import host, toolchain
 from tuner.runtime.interface import DTYPES
 
 _LOADING = threading.Lock()
+_SPINS = 3000 if platform.machine() == "x86_64" else 100_000
+"""About 0.1 ms. A spin is a pause instruction on x86, and a bare load elsewhere."""
 
 
 class Bridge(NamedTuple):
@@ -39,17 +41,18 @@ def bridge() -> Bridge:
 def _load() -> Bridge:
     source = "".join(
         Path(__file__).with_name(name).read_text()
-        for name in ("abi.h", "heap.c", "draws.c", "bridge.c")
+        for name in ("abi.h", "heap.c", "draws.c", "team.c", "bridge.c")
     )
     path = toolchain.build(source)
     with _brief_spinning():
         library = ctypes.PyDLL(str(path))
     anything = ctypes.py_object
-    library.tuner_start.argtypes = [ctypes.c_ssize_t, anything, anything, ctypes.c_int64]
+    library.tuner_start.argtypes = [ctypes.c_ssize_t, anything, anything, *[ctypes.c_int64] * 2]
     library.tuner_accepts.argtypes = [ctypes.c_void_p, anything]
     library.tuner_built_in.restype = anything
     dtypes = tuple(map(np.dtype, DTYPES))
-    library.tuner_start(object.__basicsize__, np.empty, dtypes, host.machine().threads)
+    spins = 0 if os.environ.get("OMP_WAIT_POLICY", "").lower() == "passive" else _SPINS
+    library.tuner_start(object.__basicsize__, np.empty, dtypes, host.machine().threads, spins)
     _lend_blas(library)
     built_in = library.tuner_built_in
     return Bridge(
@@ -67,8 +70,7 @@ def _brief_spinning() -> Iterator[None]:
     if {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys():
         yield
         return
-    # A spin is a pause instruction on x86, and a bare load elsewhere.
-    os.environ["GOMP_SPINCOUNT"] = "3000" if platform.machine() == "x86_64" else "100000"
+    os.environ["GOMP_SPINCOUNT"] = str(_SPINS)
     try:
         yield
     finally:

@@ -28,6 +28,7 @@ _COUNTS = (
     "regions",
     "blas",
     "pairs",
+    "standing",
 )
 
 
@@ -141,6 +142,7 @@ class Kernel:
             in_words=sum(map(_input_words, inputs)),
             out_words=max((decoder.words for decoder in self._results), default=0),
             pairs=len(interface.disjoint),
+            standing=about["parallel"] or about["blas"],
             input=_integers([field for entry in entries for field in entry]),
             pair=_integers([position for pair in interface.disjoint for position in pair]),
             request_words=_integers(sizes),
