@@ -15,7 +15,7 @@ def warping_distance(a, b):
 
 def example_warping_distance(scale=1.0):
     rng = np.random.default_rng(60)
-    n = round(1100 * scale**0.5)
+    n = round(950 * scale**0.5)
     return rng.random(n), rng.random(n)
 
 
@@ -32,7 +32,7 @@ def knapsack(weights, values, capacity):
 
 def example_knapsack(scale=1.0):
     rng = np.random.default_rng(61)
-    n = round(380 * scale**0.5)
+    n = round(300 * scale**0.5)
     return rng.integers(1, 60, n), rng.integers(1, 100, n), 12 * n
 
 
@@ -66,7 +66,7 @@ def common_subsequence(a, b):
 
 def example_common_subsequence(scale=1.0):
     rng = np.random.default_rng(84)
-    n = round(800 * scale**0.5)
+    n = round(720 * scale**0.5)
     return rng.integers(0, 4, n, dtype=np.uint8), rng.integers(0, 4, 2 * n, dtype=np.uint8)
 
 
@@ -81,7 +81,7 @@ def arrival_times(time, slowness):
 
 def example_arrival_times(scale=1.0):
     rng = np.random.default_rng(85)
-    n = round(420 * scale**0.5)
+    n = round(390 * scale**0.5)
     return rng.random((n, 4 * n)), 1 + rng.random((n, 4 * n))
 
 
@@ -96,5 +96,5 @@ def path_weights(step):
 
 def example_path_weights(scale=1.0):
     rng = np.random.default_rng(86)
-    n = round(1400 * scale**0.5)
+    n = round(1340 * scale**0.5)
     return (0.49 + 0.02 * rng.random((n, n), dtype=np.float32),)

@@ -100,7 +100,7 @@ def despike(trace, limit):
 
 def example_despike(scale=1.0):
     rng = np.random.default_rng(68)
-    return rng.exponential(1.0, round(3_000_000 * scale)), 4.0
+    return rng.exponential(1.0, round(2_000_000 * scale)), 4.0
 
 
 def split_polarisations(ex, ey):

@@ -119,4 +119,4 @@ def transport_gradient(sensitivity, courant, steps):
 def example_transport_gradient(scale=1.0):
     rng = np.random.default_rng(109)
     n = round(1200 * scale**0.5)
-    return rng.random((n, n)), 0.2, 10
+    return rng.random((n, n)), 0.2, 6

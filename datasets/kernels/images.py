@@ -101,5 +101,5 @@ def grey_histogram(image):
 
 def example_grey_histogram(scale=1.0):
     rng = np.random.default_rng(37)
-    n = round(2000 * scale**0.5)
+    n = round(1760 * scale**0.5)
     return (rng.integers(0, 256, (n, n), dtype=np.uint8),)

@@ -32,7 +32,7 @@ def low_rank_adapter(x, down, up):
 
 def example_low_rank_adapter(scale=1.0):
     rng = np.random.default_rng(97)
-    x = rng.random((round(40_000 * scale), 128), dtype=np.float32)
+    x = rng.random((round(28_000 * scale), 128), dtype=np.float32)
     return x, rng.random((128, 24), dtype=np.float32) - 0.5, rng.random((24, 128), dtype=np.float32)
 
 

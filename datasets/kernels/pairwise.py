@@ -37,7 +37,7 @@ def binding_energy(x, y, mass, softening):
 
 def example_binding_energy(scale=1.0):
     rng = np.random.default_rng(42)
-    n = round(1500 * scale**0.5)
+    n = round(1400 * scale**0.5)
     return rng.random(n), rng.random(n), rng.random(n), 0.01
 
 

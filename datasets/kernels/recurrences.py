@@ -33,7 +33,7 @@ def low_pass(channels, alpha):
 
 def example_low_pass(scale=1.0):
     rng = np.random.default_rng(58)
-    return rng.random((64, round(36_000 * scale))), 0.1
+    return rng.random((64, round(24_000 * scale))), 0.1
 
 
 def chebyshev_series(coefficients, x):
@@ -80,5 +80,5 @@ def swing_pendulums(angle, speed, dt, steps):
 
 def example_swing_pendulums(scale=1.0):
     rng = np.random.default_rng(83)
-    n = round(20_000 * scale)
+    n = round(16_000 * scale)
     return rng.random(n), 0.5 * rng.random(n), 0.01, 100

@@ -54,7 +54,7 @@ def csr_gradient(starts, columns, values, x, upstream):
 
 def example_csr_gradient(scale=1.0):
     rng = np.random.default_rng(34)
-    n = round(60_000 * scale)
+    n = round(50_000 * scale)
     starts, columns = pattern(rng, n, 20, "random")
     return starts, columns, rng.random(len(columns)), rng.random(n), rng.random(n)
 
@@ -70,7 +70,7 @@ def gather_features(starts, neighbours, features):
 
 def example_gather_features(scale=1.0, variant: Literal["even", "skewed"] = "even"):
     rng = np.random.default_rng(35)
-    n = round(24_000 * scale)
+    n = round(22_000 * scale)
     return *pattern(rng, n, 24, variant), rng.random((n, 32), dtype=np.float32)
 
 

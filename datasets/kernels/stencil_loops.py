@@ -29,7 +29,7 @@ def upwind_by_columns(q, cx, cy):
 
 def example_upwind_by_columns(scale=1.0):
     rng = np.random.default_rng(7)
-    n = round(1200 * scale**0.5)
+    n = round(1100 * scale**0.5)
     return rng.random((n, n)), 0.3, 0.2
 
 
@@ -43,5 +43,5 @@ def relax_in_place(u, sweeps):
 
 def example_relax_in_place(scale=1.0):
     rng = np.random.default_rng(9)
-    n = round(700 * scale**0.5)
+    n = round(660 * scale**0.5)
     return rng.random((n, n)), 3

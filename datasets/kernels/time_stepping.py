@@ -30,7 +30,7 @@ def heat2d__loops(u, alpha, steps):
 
 def example_heat2d__loops(scale=1.0):
     rng = np.random.default_rng(89)
-    n = round(400 * scale**0.5)
+    n = round(370 * scale**0.5)
     return rng.random((n, n), dtype=np.float32), 0.2, 6
 
 

@@ -34,5 +34,5 @@ def levels_last(field, mean):
 
 def example_levels_last(scale=1.0):
     rng = np.random.default_rng(72)
-    n = round(160 * scale ** (1 / 3))
+    n = round(140 * scale ** (1 / 3))
     return 2 + rng.random((n, n, n)), rng.random(n)

@@ -76,7 +76,7 @@ def invert_triangle(upper):
 
 def example_invert_triangle(scale=1.0):
     rng = np.random.default_rng(94)
-    n = round(600 * scale**0.5)
+    n = round(500 * scale**0.5)
     return (np.triu(rng.random((n, n))) + n * np.eye(n),)
 
 
