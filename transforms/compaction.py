@@ -115,6 +115,14 @@ def _uncast(value: Expr) -> Expr:
     return operands[0] if operands and value == build.cast(operands[0], INDEX) else value
 
 
+def _neutral(reduce: Reduce) -> Expr:
+    """A sum that starts from plus zero never is minus zero, and masking to zero takes no blend."""
+    zero = build.const(0, reduce.value.dtype)
+    if build.ACCUMULATIONS[reduce.accumulate] == "add" and reduce.initial == zero:
+        return zero
+    return build.identity(reduce.accumulate, reduce.value.dtype)
+
+
 def _without_twins(first: _Listing, rest: Body, related: Mapping[str, set[str]]) -> Body:
     """Later listings of the same mask give way to the first, so that their lengths are one."""
     sources = {load.buffer.name for load in walk.loads(first.mask)}
@@ -183,9 +191,9 @@ class _InPlace:
             case Reduce(axes=(), over=((at, extent),)) if extent == count:
                 if stmt.accumulate == "multiply" and is_complex(stmt.out.dtype):
                     raise Refusal("a factor of one would turn an infinite product into NaN")
-                value, neutral = self._value(stmt.value, at), stmt.accumulate
+                value = self._value(stmt.value, at)
                 pick = build.select if self._is_safe(value) else build.choose
-                value = pick(self._mask, value, build.identity(neutral, value.dtype))
+                value = pick(self._mask, value, _neutral(stmt))
                 return replace(stmt, over=axes, value=value)
             case Update(axes=((at, extent),)) if extent == count and stmt.mask == TRUE:
                 place = self._value(Load(stmt.buffer, stmt.index), at)

@@ -6,11 +6,13 @@ their arrays. A loop over the nine makes nine.
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from tuner.transforms import build, walk
-from tuner.transforms.expr import Const, Expr, Load, Var
+from tuner.transforms.expr import Const, Load, Op, Var
 from tuner.transforms.ir import Body, For, Let, Map, Program, Reduce, Stmt, Update
 from tuner.transforms.renaming import Renamer, binders
 from tuner.transforms.specialise import SMALL
@@ -19,6 +21,7 @@ from tuner.transforms.strides import layout
 _MOST_STATEMENTS = 32
 """How many array statements one loop may become."""
 _MOST_TERMS = 9
+_EXTREMES = ("minimum", "maximum")
 
 
 def unrolled(program: Program) -> Program:
@@ -27,13 +30,23 @@ def unrolled(program: Program) -> Program:
 
     def rule(stmt: Stmt) -> Body:
         if isinstance(stmt, Reduce):
-            return (_written_out(stmt),)
+            return (_written_out(stmt) if len(stmt.over) == 1 and _sums_planes(stmt) else stmt,)
         if not isinstance(stmt, For) or not _is_over_components(stmt):
             return (stmt,)
         if fixed & {thing.name for thing in binders(stmt.body)}:
             return (stmt,)
         counts = range(build.integer_of(stmt.lower) or 0, build.integer_of(stmt.upper) or 0)
         return tuple(s for k in counts for s in names.copy(stmt.body, {stmt.var: Const(k)}))
+
+    return replace(program, body=walk.rewrite_statements(program.body, rule))
+
+
+def with_windows_written_out(program: Program) -> Program:
+    """Pooling as one expression. It follows inlining, which leaves a map that is read twice."""
+
+    def rule(stmt: Stmt) -> Body:
+        pools = isinstance(stmt, Reduce) and (stmt.accumulate in _EXTREMES or _sums_planes(stmt))
+        return (_written_out(stmt) if isinstance(stmt, Reduce) and pools else stmt,)
 
     return replace(program, body=walk.rewrite_statements(program.body, rule))
 
@@ -74,17 +87,29 @@ def _gains(arrays: Sequence[Stmt], moving: set[Var], local: set[str]) -> bool:
 
 
 def _written_out(reduce: Reduce) -> Stmt:
-    """A short sum across planes, as one expression."""
-    if len(reduce.over) != 1 or not _is_long(reduce) or reduce.accumulate != "sum":
+    """As one expression, if it has few terms."""
+    counts = [build.integer_of(extent) or 0 for _, extent in reduce.over]
+    if not counts or not 0 < math.prod(counts) <= _MOST_TERMS or not _is_long(reduce):
         return reduce
-    ((counter, extent),) = reduce.over
-    count, axes = build.integer_of(extent), {var for var, _ in reduce.axes}
-    planes = [load for load in walk.loads(reduce.value) if axes <= walk.variables(*load.index)]
-    if count is None or count > _MOST_TERMS or not planes:
-        return reduce
-    if any(counter in walk.variables(one.index[layout(one.buffer)[0]]) for one in planes):
-        return reduce
-    total: Expr = reduce.initial
-    for k in range(count):
-        total = build.op("add", (total, walk.substitute(reduce.value, {counter: Const(k)})))
+    counters, name = [var for var, _ in reduce.over], build.ACCUMULATIONS[reduce.accumulate]
+    value, limits = reduce.value, [reduce.initial]
+    if name in _EXTREMES:
+        limits = [] if reduce.initial == build.identity(name, value.dtype) else limits
+        # A floor under each element of a window is a floor under its maximum.
+        while isinstance(value, Op) and value.name == name and isinstance(value.args[1], Const):
+            value, limits = value.args[0], [*limits, value.args[1]]
+    terms = [
+        walk.substitute(value, dict(zip(counters, map(Const, at), strict=True)))
+        for at in itertools.product(*map(range, counts))
+    ]
+    total, *rest = terms + limits if name in _EXTREMES else limits + terms
+    for term in rest:
+        total = build.op(name, (total, term))
     return Map(reduce.out, reduce.axes, total, span=reduce.span)
+
+
+def _sums_planes(reduce: Reduce) -> bool:
+    axes, counters = ({var for var, _ in part} for part in (reduce.axes, reduce.over))
+    planes = [load for load in walk.loads(reduce.value) if axes <= walk.variables(*load.index)]
+    along = walk.variables(*(one.index[layout(one.buffer)[0]] for one in planes))
+    return reduce.accumulate == "sum" and bool(planes) and not counters & along

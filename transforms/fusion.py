@@ -71,12 +71,17 @@ def fuse(body: Body, scope: Scope, depth: int, refusals: list[str] | None = None
                 refusals.append(str(refusal))
             return None
 
-    if sum(isinstance(stmt, For) for stmt in body) > 1:
+    def gathered(stmts: Body) -> Body:
         entries = (
             Entry(stmt, Effects.of((stmt,), scope, keep_checks=True), isinstance(stmt, For))
-            for stmt in body
+            for stmt in stmts
         )
-        body = tuple(gather(entries, join))
+        many = sum(isinstance(stmt, For) for stmt in stmts) > 1
+        return tuple(gather(entries, join)) if many else stmts
+
+    # A sum that has joined the nest that starts it may then join the one that feeds it.
+    once = gathered(body)
+    body = gathered(once) if len(once) < len(body) else once
 
     def descend(stmt: Stmt, here: Scope) -> Stmt:
         left = depth - isinstance(stmt, For)

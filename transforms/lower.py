@@ -10,7 +10,7 @@ from typing import Any
 from tuner.transforms import aliasing, build
 from tuner.transforms.bounds import Facts
 from tuner.transforms.compaction import uncompacted
-from tuner.transforms.components import unrolled
+from tuner.transforms.components import unrolled, with_windows_written_out
 from tuner.transforms.errors import Span
 from tuner.transforms.expr import ONE, TRUE, ZERO, Buffer, Expr, Load, Op, Var
 from tuner.transforms.inline import inline
@@ -30,6 +30,7 @@ from tuner.transforms.ir import (
 )
 from tuner.transforms.mirroring import in_pairs, mirror_axis
 from tuner.transforms.pruning import prune
+from tuner.transforms.settling import settled
 from tuner.transforms.simplify import keeps_order, recognise_accumulations, structure
 from tuner.transforms.specialise import with_constant_tables
 from tuner.transforms.views import without_views
@@ -54,7 +55,7 @@ def simplified(program: Program, samples: Mapping[str, Any], tables: Sequence[st
     """A tidy program with less in the way of fusion. It may assume that `samples` are typical."""
     changed = prune(unrolled(without_views(program, samples)))
     changed = prune(with_constant_tables(changed, samples, tables))
-    return program if changed == program else inline(changed)
+    return settled(with_windows_written_out(program if changed == program else inline(changed)))
 
 
 def lower(program: Program) -> Program:

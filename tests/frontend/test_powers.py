@@ -26,3 +26,14 @@ def test_within_four_ulp_and_right_at_the_ends(dtype):
     assert "pow_" not in compiled.source and "power_float" not in compiled.source.replace(
         "fourth_power", ""
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_inverse_cube_of_a_root_neither_overflows_nor_underflows_early(dtype):
+    def pull(x):
+        return x**-1.5
+
+    limits = np.finfo(dtype)
+    x = np.exp2(np.linspace(limits.minexp - 20, limits.maxexp - 1, 50_001)).astype(dtype)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_max_ulp(tuner.jit(pull, strict=True)(x), pull(x), 4)

@@ -34,6 +34,8 @@ FAMILIES = {
     "scratch_row": (Kernels, 1),
     "sparse_rows": (Kernels, 1),
     "compaction": (Kernels, 1),
+    "masked_steps": (Kernels, 1),
+    "pooling": (Kernels, 1),
 }
 """The method that writes a function's body, with its class and its weight."""
 DATA = {"float": 7, "int": 5, "real": 4, "complex": 2, "bool": 2}

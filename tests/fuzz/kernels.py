@@ -220,3 +220,38 @@ class Kernels(Writer):
         results += ["np.nonzero(keep)", "np.flatnonzero(keep)", f"{other}[keep].sum()"]
         returned = ", ".join(self.some(lambda: self.pick(results), 0.4, 3))
         return [f"keep = {test.replace(f'[{at}]', '')}", f"return {returned}"]
+
+    def masked_steps(self):
+        """Points that stop changing, unless the counter or a neighbour wakes them."""
+        one, other = self.pick([("x", "z"), ("a", "b")])
+        level = self.pick(["3", "k", self.ordered(other), "step"])
+        test = f"{self.ordered(one)} {self.pick(['<', '!=', '>='])} {level}"
+        added = self.pick([other, other, other, f"{one}[::-1]"])
+        updates = [
+            f"{one}[live] = {self.small(f'{one}[live] + {added}[live]')}",
+            f"{one}[...] = np.where(live, {self.small(f'{one} + {added}')}, {one})",
+            "count[live] += 1",
+            "count += live",
+            "count[live] = step",
+            f"count[{self.ordered(one)} > 0] = 7",
+        ]
+        start = [f"count = np.zeros({one}.shape, np.int64)", "live = count == 0"]
+        mask = self.pick([f"live = {test}", f"live = {test}", f"live &= {test}"])
+        body = [mask, *self.some(lambda: self.pick(updates), 0.6, 3)]
+        loop = nested([f"for step in range({self.pick(['20', 'n', 'k'])})"], body)
+        return [*start[: 1 + ("&" in mask)], *loop, "return count"]
+
+    def pooling(self):
+        folds = (
+            ["sum"]
+            if self.data == "complex"
+            else ["max", "min", "sum"][: 3 - (self.data == "real")]
+        )
+        value = self.pick(["a", "(a * b)", *["np.maximum(a, 1)"] * (self.data in ("float", "int"))])
+        windows, axes = self.pick(
+            [
+                ("[: n // 2 * 2, : m // 2 * 2].reshape(n // 2, 2, m // 2, 2)", "(1, 3)"),
+                ("[: n // 3 * 3].reshape(n // 3, 3, m)", "1"),
+            ]
+        )
+        return [f"return {value}{windows}.{self.pick(folds)}(axis={axes})"]

@@ -122,3 +122,18 @@ def test_views_that_split_axes_are_seen_through():
     assert "alias" not in shown(
         lambda z: (z + 1).reshape(len(z) // 2, 2).sum(1).imag * 2, normal(6) + 1j
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16])
+def test_a_small_window_is_one_expression(dtype):
+    def pooled(x):
+        y = np.maximum(x - 1, 0).reshape(len(x) // 2, 2, x.shape[1] // 2, 2, x.shape[2])
+        return y.max(axis=(1, 3)), y.min(axis=(1, 3)), y.sum(axis=(1, 3))
+
+    def image():
+        x = (4 * normal(18, 22, 19)).round().astype(dtype)
+        x.flat[::37] = np.nan if dtype == np.float32 else -5
+        return (x,)
+
+    assert "maximum over" not in shown(pooled, *image())
+    agree(pooled, image, exact=True)

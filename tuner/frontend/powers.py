@@ -39,6 +39,13 @@ def _whole(base: Expr, count: int) -> Expr:
 def _half(base: Expr, power: float) -> Expr:
     """For `pow`, unlike `sqrt`, minus zero and minus infinity are as good as the positive ones."""
     size, infinity = build.op("absolute", [base]), build.const(math.inf, base.dtype)
-    radicand = build.select(build.equal(size, infinity), infinity, base)
-    root = build.op("absolute", [build.op("sqrt", [radicand])])
+    radicand = build.select(build.equal(base, build.op("negative", [infinity])), infinity, base)
+    root = build.op("sqrt", [radicand])
+    if power == -1.5:
+        # One division, with a scale by which the divisor is normal wherever the result is finite.
+        one, down, up = (build.const(2.0**k, base.dtype) for k in (0, -64, 64))
+        scale = build.select(build.less(one, base), down, up)
+        scaled = build.op("multiply", [radicand, scale])
+        return build.op("divide", [scale, build.op("multiply", [scaled, root])])
+    root = build.op("absolute", [root])
     return build.op("multiply" if power > 0 else "divide", [_whole(size, int(power)), root])

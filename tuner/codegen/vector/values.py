@@ -208,6 +208,10 @@ class Values:
         name, dtype = build.ACCUMULATIONS[accumulate], value.dtype
         if name == "add" and self.c.fused and is_inexact(dtype) and (pair := factors(value)):
             return self.helpers.call("fma", dtype, *map(self.vector, (*pair, old)))
+        flag = value.args[0] if isinstance(value, Op) and value.name == "cast" else value
+        if name == "add" and is_integer(dtype) and flag.dtype == BOOL:
+            mask = self.condition(flag, mask_type(dtype))
+            return f"({self.vector(old)} - ({self.type(dtype)}){mask})"
         return self.vector(Op(name, (old, value), dtype))
 
     # One lane at a time
