@@ -53,16 +53,17 @@ def example_drift_and_kick(scale=1.0):
     return rng.random(shape), rng.random(shape), rng.random(shape), 0.01
 
 
-def mix_keys(keys):
+def mix_keys(keys, out):
     """An integer hash."""
     h = ((keys >> 16) ^ keys) * 73244475 & 2147483647
     h = ((h >> 16) ^ h) * 73244475 & 2147483647
-    return (h >> 16) ^ h
+    out[:] = (h >> 16) ^ h
 
 
 def example_mix_keys(scale=1.0):
     rng = np.random.default_rng(55)
-    return (rng.integers(0, 2**31, round(3_000_000 * scale)),)
+    keys = rng.integers(0, 2**31, round(4_000_000 * scale))
+    return keys, np.ones_like(keys)
 
 
 def collatz_lengths(starts):
@@ -114,3 +115,26 @@ def example_split_polarisations(scale=1.0):
     rng = np.random.default_rng(69)
     ex, ey = rng.random((2, round(800_000 * scale), 2)) @ np.array([1, 1j])
     return ex.copy(), ey.copy()
+
+
+def calibrate_counts(counts, gain, offset, volts):
+    """Much more is written than read."""
+    volts[:] = gain * counts + offset
+
+
+def example_calibrate_counts(scale=1.0):
+    rng = np.random.default_rng(110)
+    n = round(7_000_000 * scale)
+    return rng.integers(0, 4096, n, dtype=np.int16), 0.002, 1.5, np.ones(n)
+
+
+def gas_fluxes(density, speed, mass, momentum, energy):
+    """What an isothermal gas carries, into arrays that the caller owns."""
+    np.multiply(density, speed, out=mass)
+    momentum[:] = density * (speed * speed + 1)
+    energy[:] = density * speed * (0.5 * speed * speed + 2.5)
+
+
+def example_gas_fluxes(scale=1.0):
+    rng = np.random.default_rng(111)
+    return tuple(rng.random(round(3_600_000 * scale), dtype=np.float32) for _ in range(5))
