@@ -1,6 +1,6 @@
 /* Runs a kernel for Python: unpacks the inputs, releases the GIL, and lends it memory and BLAS.
-   abi.h, heap.c, draws.c and team.c precede this text. Python's headers are not needed: what is used of its stable ABI is
-   declared here, and so is the start of an ndarray, which NumPy keeps fixed. */
+   abi.h and the other C files here precede this text. Python's headers are not needed: what is used
+   of its stable ABI is declared here, and so is the start of an ndarray, which NumPy keeps fixed. */
 typedef __SIZE_TYPE__ size_t;
 typedef __PTRDIFF_TYPE__ ssize_t;
 typedef struct PyObject PyObject;
@@ -14,6 +14,7 @@ long long PyLong_AsLongLong(PyObject *);
 unsigned long long PyLong_AsUnsignedLongLongMask(PyObject *);
 double PyFloat_AsDouble(PyObject *);
 void Py_IncRef(PyObject *), Py_DecRef(PyObject *), PyErr_Clear(void), PyEval_RestoreThread(void *);
+void PyErr_Fetch(PyObject **, PyObject **, PyObject **), PyErr_Restore(PyObject *, PyObject *, PyObject *);
 void *PyEval_SaveThread(void), *PyLong_AsVoidPtr(PyObject *);
 PyObject *PyCapsule_New(void *, const char *, void (*)(PyObject *));
 void *PyCapsule_GetPointer(PyObject *, const char *);
@@ -108,6 +109,29 @@ typedef struct {
     team team;
 } call;
 
+/* From NumPy's table of functions, whose positions are fixed. */
+static PyObject *(*set_handler)(PyObject *), *usual_handler, *own_handler;
+
+void tuner_use_handlers(PyObject *table) {
+    void **api = PyCapsule_GetPointer(table, 0);
+    if (!api || !(own_handler = PyCapsule_New(&recycling, "mem_handler", 0))) return;
+    set_handler = api[304], usual_handler = *(PyObject **)api[306];
+}
+
+/* A tiny result is not worth a change of handler, and the program's own handler stays. */
+static PyObject *new_array(PyObject *extents, int dtype, double elements) {
+    PyObject *before = elements >= 4096 ? set_handler(own_handler) : 0, *error[3];
+    if (before && before != usual_handler) Py_DecRef(set_handler(before));
+    PyObject *made = PyErr_Occurred() ? 0 : PyObject_CallFunctionObjArgs(empty, extents, PyTuple_GetItem(dtypes, dtype), NULL);
+    if (before == usual_handler) {
+        PyErr_Fetch(error, error + 1, error + 2);
+        Py_DecRef(set_handler(before));
+        PyErr_Restore(error[0], error[1], error[2]);
+    }
+    Py_DecRef(before);
+    return made;
+}
+
 static void *result(tn_context *cx, tn_slot *slot, int dtype, int rank, const int64_t *shape) {
     call *self = (call *)cx;
     if (slot->owner) {
@@ -120,7 +144,9 @@ static void *result(tn_context *cx, tn_slot *slot, int dtype, int rank, const in
     *slot = (tn_slot){0};
     PyObject *extents = PyTuple_New(rank);
     for (int k = 0; extents && k < rank; k++) PyTuple_SetItem(extents, k, PyLong_FromLongLong(shape[k]));
-    if (extents) slot->owner = PyObject_CallFunctionObjArgs(empty, extents, PyTuple_GetItem(dtypes, dtype), NULL);
+    double elements = 1;
+    for (int k = 0; k < rank; k++) elements *= shape[k];
+    if (extents) slot->owner = new_array(extents, dtype, elements);
     Py_DecRef(extents);
     if (slot->owner) {
         array *made = as_array(slot->owner);

@@ -41,7 +41,7 @@ def bridge() -> Bridge:
 def _load() -> Bridge:
     source = "".join(
         Path(__file__).with_name(name).read_text()
-        for name in ("abi.h", "heap.c", "draws.c", "team.c", "bridge.c")
+        for name in ("abi.h", "heap.c", "draws.c", "team.c", "recycling.c", "bridge.c")
     )
     path = toolchain.build(source)
     with _brief_spinning():
@@ -53,6 +53,7 @@ def _load() -> Bridge:
     dtypes = tuple(map(np.dtype, DTYPES))
     spins = 0 if os.environ.get("OMP_WAIT_POLICY", "").lower() == "passive" else _SPINS
     library.tuner_start(object.__basicsize__, np.empty, dtypes, host.machine().threads, spins)
+    library.tuner_use_handlers(anything(np._core._multiarray_umath._ARRAY_API))  # type: ignore[attr-defined]
     _lend_blas(library)
     built_in = library.tuner_built_in
     return Bridge(
