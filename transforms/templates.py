@@ -62,7 +62,7 @@ TEMPLATES: tuple[Recipe, ...] = (
     # Threads that share no accumulator.
     (Fuse(), Parallelise("parallel.0"), _VECTORS),
     # Rows that share their loads.
-    (Gemm(), Pack(), Fuse(), _THREADS, UnrollJam("next", 4), _VECTORS),
+    (Blocks(), Gemm(), Pack(), Fuse(), _THREADS, UnrollJam("next", 4), _VECTORS),
     (Fuse(), UnrollJam("next", 4), _VECTORS),
     # Transposes, and stencils whose planes outgrow the cache.
     (Fuse(), Tile("inner", 128), Tile("next", 128), *_PLAIN),
