@@ -83,18 +83,3 @@ def example_arrival_times(scale=1.0):
     rng = np.random.default_rng(85)
     n = round(390 * scale**0.5)
     return rng.random((n, 4 * n)), 1 + rng.random((n, 4 * n))
-
-
-def path_weights(step):
-    """The total weight of the monotone paths from a corner to each cell."""
-    total = np.ones_like(step)
-    for i in range(1, step.shape[0]):
-        for j in range(1, step.shape[1]):
-            total[i, j] = step[i, j] * (total[i - 1, j] + total[i, j - 1])
-    return total
-
-
-def example_path_weights(scale=1.0):
-    rng = np.random.default_rng(86)
-    n = round(1340 * scale**0.5)
-    return (0.49 + 0.02 * rng.random((n, n), dtype=np.float32),)

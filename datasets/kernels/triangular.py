@@ -80,19 +80,6 @@ def example_invert_triangle(scale=1.0):
     return (np.triu(rng.random((n, n))) + n * np.eye(n),)
 
 
-def whiten__columns(gains, signals):
-    """The transposed system, in place, with an update of rank one for each column."""
-    for k in range(len(gains)):
-        signals[:, k] /= gains[k, k]
-        signals[:, k + 1 :] -= np.outer(signals[:, k], gains[k, k + 1 :])
-
-
-def example_whiten__columns(scale=1.0):
-    rng = np.random.default_rng(95)
-    n = round(420 * scale**0.5)
-    return np.triu(rng.random((n, n))) + n * np.eye(n), rng.random((2 * n, n))
-
-
 def compose_filters(first, second):
     """The product of two lower triangular matrices."""
     out = np.zeros_like(first)
