@@ -350,3 +350,27 @@ def test_windows_that_might_be_cut_short_or_broadcast():
     assert matches(
         lagged, arguments, [(9,), (30,)], (Vectorise("unit"),), "safe", False, rtol=1e-12
     )
+
+
+def rows_scaled(a, b):
+    for i in range(len(a)):
+        for j in range(a.shape[1]):
+            old = a[i, j]
+            a[i, j] += old * b[i, j]
+            b[i, j] = old - b[i, j]
+
+
+def row_from_any_row(a, b):
+    for i in range(len(a)):
+        for j in range(a.shape[1]):
+            a[i, j] += 1
+            b[i, j] += a[1, j]
+
+
+@pytest.mark.parametrize("function", [rows_scaled, row_from_any_row])
+@pytest.mark.parametrize("dtype", [np.float64, np.int16])
+def test_the_last_vector_of_a_row_that_is_updated_in_place(function, dtype):
+    def make(n):
+        return tuple((9 * normal(23, n + 1, seed=k)).astype(dtype)[:, :n] for k in range(2))
+
+    check(function, make, lengths=range(2, 40))

@@ -12,8 +12,8 @@ from tuner.transforms.operations import DIVISIONS, MATHS
 from tuner.transforms.strides import lanes
 from tuner.transforms.walk import bodies, expressions, loads, subexpressions, substitute, variables
 
-WORTH_THREADS = 6_000.0
-"""Instructions. Handing a loop to threads that stand by takes about half a microsecond."""
+WORTH_THREADS = 12_000.0
+"""Instructions. Handing a loop to threads that stand by takes up to a microsecond."""
 _UNKNOWN_TRIPS = Const(16)
 _LARGEST_ESTIMATE = 40
 """Nodes. Through a chain of `Let`s, substitution would double the size again and again."""

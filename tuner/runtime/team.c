@@ -19,13 +19,13 @@ static int omp_get_thread_num(void) { return 0; }
 
 typedef struct { tn_share *share; const void *given; int64_t low, high, chunk; } job;
 
-/* In the round that begins at r, a seat's `state` becomes r when its share is taken, and then r + 1. */
-typedef struct { APART int64_t state; int status; } seat;
+/* The last rounds in which a thread's share was taken, and was done. */
+typedef struct { APART int64_t taken; APART int64_t done; int status; } seat;
 
 typedef struct {
     APART int64_t offer; /* the start of the round, plus the number of shares */
     job job;
-    tn_context *cx;
+    APART tn_context *cx;
     seat *seats; /* null unless the threads stand by */
     APART int64_t next; /* the first iteration that no thread has taken, if they take chunks */
     APART int sleeping;
@@ -33,18 +33,23 @@ typedef struct {
     pthread_cond_t woken;
     APART int64_t loops; /* how many were worth sharing, and their work in all */
     double work;
+    int absent; /* whether the caller had to take over a share of the last one */
 } team;
 
 static int64_t most_spins;
 
-static void await(team *t, const int64_t *word, int64_t least) {
-    for (int64_t spins = 0; __atomic_load_n(word, __ATOMIC_ACQUIRE) < least; spins++) {
-        if (spins < most_spins) {
+static int comes_within(int64_t spins, const int64_t *word, int64_t least) {
+    while (__atomic_load_n(word, __ATOMIC_ACQUIRE) < least) {
+        if (spins-- <= 0) return 0;
 #ifdef __x86_64__
-            __builtin_ia32_pause();
+        __builtin_ia32_pause();
 #endif
-            continue;
-        }
+    }
+    return 1;
+}
+
+static void await(team *t, const int64_t *word, int64_t least) {
+    for (int64_t spins = most_spins; !comes_within(spins, word, least); spins = 0) {
         pthread_mutex_lock(&t->lock);
         __atomic_store_n(&t->sleeping, 1, __ATOMIC_SEQ_CST);
         if (__atomic_load_n(word, __ATOMIC_SEQ_CST) < least) pthread_cond_wait(&t->woken, &t->lock);
@@ -72,12 +77,13 @@ static int run_share(team *t, int k, int64_t shares) {
     return status;
 }
 
-static void run_unless_taken(team *t, int k, int64_t offer) {
+static int run_unless_taken(team *t, int k, int64_t offer) {
     seat *place = t->seats + k;
-    int64_t round = offer - offer % ROUND, state = __atomic_load_n(&place->state, __ATOMIC_RELAXED);
-    if (state >= round || !__sync_bool_compare_and_swap(&place->state, state, round)) return;
+    int64_t round = offer - offer % ROUND, last = __atomic_load_n(&place->taken, __ATOMIC_RELAXED);
+    if (last >= round || !__sync_bool_compare_and_swap(&place->taken, last, round)) return 0;
     place->status = run_share(t, k, offer % ROUND);
-    announce(t, &place->state, round + 1);
+    announce(t, &place->done, round);
+    return 1;
 }
 
 static void stand_by(team *t, int k) {
@@ -85,6 +91,7 @@ static void stand_by(team *t, int k) {
         await(t, &t->offer, offer + 1);
         if ((offer = __atomic_load_n(&t->offer, __ATOMIC_ACQUIRE)) == DISMISSED) return;
         if (k < offer % ROUND) run_unless_taken(t, k, offer);
+        __builtin_prefetch(&t->seats[k].taken, 1);
     }
 }
 
@@ -92,16 +99,21 @@ static int run_standing(team *t, int64_t shares) {
     int64_t round = t->loops * ROUND;
     announce(t, &t->offer, round + shares);
     int status = run_share(t, 0, shares);
-    for (int k = 1; k < shares; k++) run_unless_taken(t, k, round + shares);
+    /* A look at `taken` would cost its thread a cache miss, so first there is a moment's grace. */
+    int64_t grace = t->absent ? 0 : most_spins / 64;
+    t->absent = 0;
+    for (int k = 1; k < shares; k++)
+        if (!comes_within(grace, &t->seats[k].done, round))
+            grace = 0, t->absent |= run_unless_taken(t, k, round + shares);
     for (int k = 1; k < shares; k++) {
-        await(t, &t->seats[k].state, round + 1);
+        await(t, &t->seats[k].done, round);
         if (!status) status = t->seats[k].status;
     }
     return status;
 }
 
 /* In units of the least work that repays threads which stand by. */
-enum { WORTH_A_REGION = 4, WORTH_STANDING_BY = 16 };
+enum { WORTH_A_REGION = 3, WORTH_STANDING_BY = 12 };
 
 static int run_job(team *t, job j, double work) {
     int64_t shares = j.high - j.low < t->cx->threads ? j.high - j.low : t->cx->threads;

@@ -15,6 +15,7 @@ from tuner.codegen.vector.helpers import Helpers
 from tuner.codegen.vector.narrowing import narrowed
 from tuner.codegen.vector.sharing import shared
 from tuner.codegen.vector.statements import Statements, is_costly
+from tuner.codegen.vector.tails import held_back
 from tuner.codegen.vector.values import Values
 from tuner.runtime.toolchain import VECTOR_MARK
 from tuner.transforms import build, walk
@@ -29,7 +30,7 @@ _BLOCK = 64
 _MOST_UNROLLED = 16
 """Vectors, in a loop with a constant trip count."""
 _FEW = 4
-"""Lanes. What so few leave over is as quickly done by scalars."""
+"""Lanes. What so few leave over is not worth a vector of its own, except in every row."""
 _LONG_BODY = 48
 """Operations. So many keep the processor busy without a second set of partial results."""
 
@@ -114,6 +115,8 @@ class VectorLoop:
                 self._streaming(store)
             elif self._overlap_pays() and _is_idempotent(loop.body, self._target.overlaps):
                 self._overlapping()
+            elif self._overlap_pays() and (held := self._held()):
+                self._last_first(held)
             elif self._shrinks_at_the_front():
                 self._from_the_end()
             else:
@@ -153,7 +156,11 @@ class VectorLoop:
         row, loop = self._target.row, self._loop
         stores = (s for s in walk.statements(loop.body) if isinstance(s, Store) and s.index)
         again = any(row not in walk.variables(*store.index) for store in stores)
-        return again and self._count == 1 and row in walk.variables(loop.lower) - walk.variables(loop.upper)
+        return (
+            again
+            and self._count == 1
+            and row in walk.variables(loop.lower) - walk.variables(loop.upper)
+        )
 
     def _from_the_end(self) -> None:
         """The odd iterations come first. A load that straddled two recent stores would stall."""
@@ -163,7 +170,34 @@ class VectorLoop:
         self._whole(self._end)
 
     def _overlap_pays(self) -> bool:
-        return self._count == 1 and (self._lanes > _FEW or is_costly(self._loop.body))
+        often = self._target.row is not None
+        return self._count == 1 and (self._lanes > _FEW or often or is_costly(self._loop.body))
+
+    def _held(self) -> list[Load]:
+        if is_costly(self._loop.body):
+            return []
+        return held_back(self._loop, self._target.row, self._target.overlaps)
+
+    def _last_first(self, held: list[Load]) -> None:
+        """The last vector is worked out before the others change its operands, and stored last."""
+        out, i, end, lanes = self._out, self._counter, self._end, self._lanes
+        (part,) = self._parts(1)
+        staged = {element: self._c.fresh("last") for element in held}
+        at_last = f"const int64_t {i} = {end} - {lanes};"
+        with out.braces(f"if ({i} < {end} - {lanes - 1})"):
+            for element, name in staged.items():
+                out.line(f"{part.type(element.dtype)} {name};")
+            with out.braces():
+                out.line(at_last)
+                for element, name in staged.items():
+                    out.line(f"{name} = {part.vector(element)};")
+                self._body([replace(part, staged=staged)])
+            self._whole(f"{end} - 1")
+            out.line(at_last)
+            for element, name in staged.items():
+                out.line(part.store(element, None, part.named(name, element.dtype)))
+        with out.braces("else"):
+            self._one_by_one(end)
 
     def _overlapping(self) -> None:
         """The last vector steps back to end with the loop, and repeats a few iterations.

@@ -55,7 +55,7 @@ class Statements:
         first, staging, flushes = parts[0], [], []
         loaded, stored = groups(body, first.variation, first.helpers.lanes, self._overlaps)
         for part in parts:
-            staged: dict[Load, str] = {}
+            staged = dict(part.staged)
             for group in (*loaded, *stored):
                 name, members = part.c.fresh("group"), group.members
                 self._out.line(f"{part.type(members[0].dtype)} {name}[{len(members)}];")

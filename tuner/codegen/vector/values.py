@@ -290,7 +290,8 @@ class Values:
     def store(self, element: Load, accumulate: str | None, value: Expr) -> str:
         """A statement."""
         if element in self.staged:
-            return f"{self.staged[element]} = {self.vector(value)};"
+            new = self.accumulated(element, accumulate, value) if accumulate else self.vector(value)
+            return f"{self.staged[element]} = {new};"
         helpers, dtype = self.helpers, _in_memory(element.dtype)
         stride = self.variation.stride(element.buffer, element.index)
         whole = stride == 1 and (self._is_open(element) or not is_complex(dtype))
