@@ -94,6 +94,8 @@ class Stepping:
             raise Refusal(f"the number of steps of loop {loop.var.name} is not known beforehand")
         inside = scope.inside(loop)
         steering, work = separated(loop.body, inside)
+        if _looks_up_its_start(loop.var, steering, work):
+            raise Refusal(f"loop {loop.var.name} goes through compressed rows, not through time")
         groups, lives = _turns(steering, Changing.within((loop,), scope))
         names = {thing.name for stmt in loop.body if (thing := walk.defined(stmt))}
         steered = {name for stmt in steering for name in _buffers(stmt)}
@@ -111,6 +113,20 @@ class Stepping:
         if scope.sharing(groups.keys() & names) & outside:
             raise Refusal("an array that takes turns also goes by another name")
         return Stepping(loop, steering, chain, lives)
+
+
+def _looks_up_its_start(step: Var, steering: Body, work: Body) -> bool:
+    """Whether each pass begins at a place that the step reads from a table."""
+    found: set[Var] = set()
+
+    def is_looked_up(value: Expr) -> bool:
+        return step in walk.variables(*walk.loads(value)) or bool(found & walk.variables(value))
+
+    for stmt in steering:
+        if isinstance(stmt, Let) and is_looked_up(stmt.value):
+            found.add(stmt.var)
+    passes = [stmt for stmt in work if isinstance(stmt, For)]
+    return bool(passes) and all(is_looked_up(one.lower) for one in passes)
 
 
 def _turns(steering: Body, changing: Changing) -> tuple[dict[str, str], dict[Buffer, int]]:

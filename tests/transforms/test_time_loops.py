@@ -132,6 +132,18 @@ def test_every_way_out_puts_the_array_back():
     matches(until, plane, [(30, steps) for steps in range(7)])
 
 
+def test_compressed_rows_are_not_steps_in_time():
+    def scaled(starts, x, factors):
+        for i in range(len(factors)):
+            for p in range(starts[i], starts[i + 1]):
+                x[p] *= factors[i]
+
+    def rows(n):
+        return np.arange(0, 5 * n + 1, 5), normal(5 * n), normal(n)
+
+    assert not matches(scaled, rows, [(60,)], (TimeTile(),))
+
+
 def test_a_failure_midway_leaves_the_arguments_as_numpy_does():
     def indexed(u, v, steps):
         for t in range(steps):
