@@ -20,6 +20,7 @@ from tuner.db.records import (
     Record,
     Records,
     SubgraphRecord,
+    Timing,
     TuningRecord,
     VectorTable,
 )
@@ -118,15 +119,26 @@ class Database:
         found = self._select(schema.cases, lambda row: CaseRecord(**row), keys, where)
         return {case.key: case for case in found}
 
-    def cases_without_embedding(self, encoder: str) -> list[CaseRecord]:
-        """The cases that this version of the encoder has yet to embed."""
+    def cases_without_embedding(
+        self, encoder: str, graph_start: str = "", limit: int | None = None
+    ) -> list[CaseRecord]:
+        """The cases that this version of the encoder has yet to embed, if their graphs start so."""
+        cases, embeddings = schema.cases, schema.embeddings
         embedded = sa.exists().where(
-            schema.embeddings.c.case == schema.cases.c.key, schema.embeddings.c.encoder == encoder
+            embeddings.c.case == cases.c.key, embeddings.c.encoder == encoder
         )
         # Asking for keys first keeps the scan inside the indexes, away from the graphs.
+        keys = sa.select(cases.c.key).where(~embedded).correlate(None)
+        readable = cases.c.graph.startswith(graph_start, autoescape=True)
+        query = sa.select(cases).where(cases.c.key.in_(keys), readable).limit(limit)
         with self._reading() as connection:
-            keys = connection.scalars(sa.select(schema.cases.c.key).where(~embedded)).all()
-        return list(self.cases(keys).values())
+            return [CaseRecord(**row) for row in connection.execute(query).mappings()]
+
+    def embedded_cases(self, encoder: str) -> list[str]:
+        """The keys of the cases that this version of the encoder has embedded."""
+        query = sa.select(schema.embeddings.c.case).filter_by(encoder=encoder)
+        with self._reading() as connection:
+            return list(connection.scalars(query).all())
 
     def embeddings(
         self, encoder: str, cases: Iterable[str] | None = None
@@ -136,14 +148,26 @@ class Database:
         found = self._select(schema.embeddings, rows.to_embedding, cases, where, by="case")
         return {embedding.case: embedding for embedding in found}
 
-    def vectors(self, encoder: str) -> VectorTable:
-        """Every vector of an encoder, in order of case. With none, the shape is (0, 0)."""
+    def vectors(self, encoder: str, cases: Iterable[str] | None = None) -> VectorTable:
+        """An encoder's vectors, in order of case. With none, the shape is (0, 0)."""
         columns = schema.embeddings.c
         query = sa.select(columns.case, columns.vector).where(columns.encoder == encoder)
+        queries = [query]
+        if cases is not None:
+            queries = [query.where(columns.case.in_(chunk)) for chunk in _chunks(cases)]
         with self._reading() as connection:
-            found = {case: vector for case, vector in connection.execute(query).all()}  # noqa: C416
-            cases = tuple(sorted(found))
-            return VectorTable(cases, rows.to_matrix([found[case] for case in cases]))
+            found = {case: v for one in queries for case, v in connection.execute(one).all()}
+            keys = tuple(sorted(found))
+            return VectorTable(keys, rows.to_matrix([found[case] for case in keys]))
+
+    def timings(self, cases: Iterable[str], target: str) -> list[Timing]:
+        """The times alone, which are several times quicker to read than `measurements`."""
+        c = schema.measurements.c
+        query = sa.select(c.case, c.machine, c.math, c.threads, c.recipe, c.seconds)
+        query = query.where(c.target == target, c.status == OK)
+        with self._reading() as connection:
+            found = (connection.execute(query.where(c.case.in_(keys))) for keys in _chunks(cases))
+            return [(a, b, m, n, r, float(s)) for one in found for a, b, m, n, r, s in one.all()]
 
     def measurements(
         self,

@@ -17,6 +17,9 @@ OK = "ok"
 Origin: TypeAlias = Literal["starter", "build", "user"]
 Winner: TypeAlias = Literal["tuned", "original"]
 
+Timing: TypeAlias = tuple[str, str, str, int, str, float]
+"""The case, machine, math mode, threads, recipe and seconds of a measurement that has a time."""
+
 
 @dataclass(frozen=True, slots=True)
 class MachineRecord:
@@ -104,6 +107,12 @@ class MeasurementRecord:
         for value in (self.seconds, self.spread):
             if value is not None and not (isfinite(value) and value >= 0):
                 raise ValueError(f"seconds and spread must be finite and not negative: {value}")
+
+    @property
+    def timing(self) -> Timing | None:
+        if self.seconds is None:
+            return None
+        return self.case, self.machine, self.math, self.threads, self.recipe, self.seconds
 
     @property
     def key(self) -> str:

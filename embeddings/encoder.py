@@ -22,9 +22,14 @@ from tuner.embeddings.inputs import Inputs, Matrix
 
 SHIPPED = Path(__file__).with_name("weights.safetensors")
 
-DIMENSIONS = 32
-"""The length of an embedding, whether of a subgraph or of a loop."""
+MEMBERS = 4
+"""Networks that are trained apart. With so little data, any one of them has learnt much chance."""
 
+PART = 12
+DIMENSIONS = MEMBERS * PART
+"""The length of a subgraph's embedding, which has a part from each member."""
+
+STATE = 32
 HIDDEN = 64
 ROUNDS = 2
 
@@ -39,24 +44,27 @@ class Embedding:
 
 def _shapes() -> dict[str, tuple[int, ...]]:
     linear = {
-        "enter": (DIMENSIONS, inputs.NODE_WIDTH),
-        **{f"rounds.{n}.blend": (DIMENSIONS, 2 * DIMENSIONS) for n in range(ROUNDS)},
-        "mix": (HIDDEN, inputs.POOLS * DIMENSIONS + inputs.OVERVIEW_WIDTH),
-        "leave": (DIMENSIONS, HIDDEN),
-        "skip": (DIMENSIONS, inputs.OVERVIEW_WIDTH),
+        "enter": (STATE, inputs.NODE_WIDTH),
+        **{f"rounds.{n}.blend": (STATE, 2 * STATE) for n in range(ROUNDS)},
+        "mix": (HIDDEN, inputs.POOLS * STATE + inputs.OVERVIEW_WIDTH),
+        "leave": (PART, HIDDEN),
+        "skip": (PART, inputs.OVERVIEW_WIDTH),
     }
     shapes: dict[str, tuple[int, ...]] = {}
     for name, shape in linear.items():
-        shapes[f"{name}.weight"], shapes[f"{name}.bias"] = shape, shape[:1]
+        shapes[f"{name}.weight"], shapes[f"{name}.bias"] = (MEMBERS, *shape), (MEMBERS, shape[0])
     for n in range(ROUNDS):
-        shapes[f"rounds.{n}.gates"] = (inputs.RELATIONS, DIMENSIONS)
+        shapes[f"rounds.{n}.gates"] = (MEMBERS, inputs.RELATIONS, STATE)
     for kind, names in inputs.COLUMNS.items():
         shapes[f"{kind}.mean"] = shapes[f"{kind}.scale"] = (len(names),)
     return shapes
 
 
 class Encoder:
-    """Embeds graphs. Only embeddings made under the same `version` can be compared."""
+    """Embeds graphs. Only embeddings made under the same `version` can be compared.
+
+    The first axis of each weight, and of each intermediate result, is over the members.
+    """
 
     def __init__(self, weights: Mapping[str, Matrix]) -> None:
         if {name: array.shape for name, array in weights.items()} != _shapes():
@@ -99,27 +107,32 @@ class Encoder:
 
     def embed(self, graph: Graph) -> Embedding:
         given = inputs.arrange(graph, self._weights)
-        states = np.maximum(self._linear("enter", given.nodes), 0)
+        nodes, overview = (np.stack([rows] * MEMBERS) for rows in (given.nodes, given.overview))
+        states = np.maximum(self._linear("enter", nodes), 0)
         for number in range(ROUNDS):
             states = self._round(f"rounds.{number}", states, given)
-        pooled = np.concatenate([(given.pools.T @ states).ravel(), given.overview])
-        hidden = np.maximum(self._linear("mix", pooled), 0)
-        vector = self._linear("leave", hidden) + self._linear("skip", given.overview)
-        return Embedding(_unit(vector), {role: _unit(states[node]) for role, node in graph.roles})
+        pooled = np.einsum("np,mns->mps", given.pools, states).reshape(MEMBERS, -1)
+        hidden = np.maximum(self._linear("mix", np.concatenate([pooled, overview], axis=1)), 0)
+        parts = self._linear("leave", hidden) + self._linear("skip", overview)
+        loops = {role: _joined(states[:1, node]) for role, node in graph.roles}
+        return Embedding(_joined(parts), loops)
 
     def _round(self, name: str, states: Matrix, given: Inputs) -> Matrix:
-        messages = states[given.sources] * self._weights[f"{name}.gates"][given.relations]
+        messages = states[:, given.sources] * self._weights[f"{name}.gates"][:, given.relations]
         heard = np.zeros_like(states)
-        np.add.at(heard, given.targets, messages)
-        heard /= np.maximum(np.bincount(given.targets, minlength=len(states)), 1)[:, None]
-        change = self._linear(f"{name}.blend", np.concatenate([states, heard], axis=1))
+        np.add.at(heard, (slice(None), given.targets), messages)
+        heard /= np.maximum(np.bincount(given.targets, minlength=len(given.nodes)), 1)[:, None]
+        change = self._linear(f"{name}.blend", np.concatenate([states, heard], axis=2))
         return states + np.tanh(change)
 
     def _linear(self, name: str, rows: Matrix) -> Matrix:
         # Not `@`, which could wake the BLAS's threads to spin beside a kernel being timed.
-        product: Matrix = np.einsum("...i,oi->...o", rows, self._weights[f"{name}.weight"])
-        return product + self._weights[f"{name}.bias"]
+        product: Matrix = np.einsum("m...i,moi->m...o", rows, self._weights[f"{name}.weight"])
+        bias = self._weights[f"{name}.bias"]
+        return product + (bias if rows.ndim == 2 else bias[:, None])
 
 
-def _unit(vector: Matrix) -> Matrix:
-    return vector / np.float32(max(float(np.linalg.norm(vector)), 1e-12))
+def _joined(parts: Matrix) -> Matrix:
+    """One unit vector, whose inner product with another is the mean cosine of their parts."""
+    lengths = np.maximum(np.linalg.norm(parts, axis=1, keepdims=True), 1e-12)
+    return (parts / (lengths * len(parts) ** 0.5)).astype(np.float32).ravel()

@@ -7,7 +7,9 @@ the machine's caches. Raise `FEATURE_VERSION` with any change to a feature's mea
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from tuner.embeddings.accesses import STRIDES, Access
@@ -17,7 +19,7 @@ from tuner.transforms.ir import Math
 from tuner.transforms.loops import TINY
 from tuner.transforms.machine import Machine
 
-FEATURE_VERSION = 1
+FEATURE_VERSION = 2
 
 Row: TypeAlias = tuple[float, ...]
 Use: TypeAlias = tuple[Access, float]
@@ -26,9 +28,20 @@ Use: TypeAlias = tuple[Access, float]
 _CACHES = ("bytes", "over_l1", "over_l2", "over_l3")
 _STRIDES = tuple(f"stride_{stride}" for stride in STRIDES)
 
+STEPS = (
+    *("as_written", "blocks", "blas", "gemm", "pack", "recompute", "fuse", "skew", "time_tile"),
+    *("pipeline.rolling", "pipeline.tiles", "pipeline.shared", "layout.inner", "layout.next"),
+    *("parallelise.free", "unroll_jam.next", "vectorise.unit", "vectorise.next", "stream"),
+)
+"""The steps that `probes` tries."""
+
+MARKS = ("free", "next", "unit", "lanes_unit", "lanes_next")
+"""The roles that a loop may have, and whether vectorising by a role puts it in lanes."""
+
 LOOP = (
     *("share", "outermost", "innermost", "first_parallel", "depth", "height", "children"),
-    *("parallel", "reduction", "serial", "constant", "data_bound", "leaves_early"),
+    *("parallel", "reduction", "serial", "constant", "triangular", "data_bound", "leaves_early"),
+    *MARKS,
     *("trips", "vectors", "work", "grain", "variation", "imbalance", "skew"),
     *("reuse", "conflicts", "irregularity"),
     *_CACHES,
@@ -37,7 +50,8 @@ LOOP = (
 )
 STATEMENT = (
     *("share", "depth", "cost", "accesses", "itemsize", "inexact", "complex"),
-    *("conditional", "accumulates", "in_place"),
+    *("conditional", "taken", "flips", "accumulates", "in_place", "points", "scatters", "gathers"),
+    *("terms", "least_reuse", "most_reuse"),
     *COSTS,
 )
 ARRAY = (
@@ -48,7 +62,11 @@ ARRAY = (
 SUMMARY = (
     *("work", "grain", "executions", "intensity", "nests", "loops", "statements", "arrays"),
     *("exact", "fast", "threads", "vector_bytes"),
+    *("traffic", "passes", "pressure", "time_steps", "stages", "fused_away", "temporaries"),
+    *("outputs", "idle", "flips", "imbalance", "skew", "threaded", "thread_grain"),
+    *("lanes_unit", "lanes_next"),
     *_CACHES,
+    *STEPS,
 )
 
 _THREAD_START = 1 << 15
@@ -123,7 +141,9 @@ def _height(loop: Loop) -> int:
     return below + (not _is_tiny(loop))
 
 
-def loop_row(loop: Loop, kinds: Sequence[str], total_work: float, machine: Machine) -> Row:
+def loop_row(
+    loop: Loop, kinds: Sequence[str], marks: Collection[str], total_work: float, machine: Machine
+) -> Row:
     """`kinds` are those of the enclosing loops, outermost first, and then the loop's own."""
     depth, kind = len(kinds) - 1, kinds[-1]
     uses = uses_within(loop.body)
@@ -145,7 +165,9 @@ def loop_row(loop: Loop, kinds: Sequence[str], total_work: float, machine: Machi
         "height": _height(loop),
         "children": _log(len(loop.body)),
         **{name: kind == name for name in ("parallel", "reduction", "serial")},
+        **{mark: mark in marks for mark in MARKS},
         "constant": loop.constant,
+        "triangular": loop.triangular,
         "data_bound": loop.data_bound,
         "leaves_early": loop.leaves_early,
         "trips": _log(loop.trips),
@@ -165,17 +187,42 @@ def loop_row(loop: Loop, kinds: Sequence[str], total_work: float, machine: Machi
     return _row(LOOP, values)
 
 
-def statement_row(statement: Statement, depth: int, total_work: float) -> Row:
-    read = {access.buffer.name for access in statement.accesses if access.mode == "reads"}
+def _product_shape(statement: Statement, around: Sequence[tuple[Loop, str]]) -> dict[str, float]:
+    """For `c[i, j] += a[i, k] * b[k, j]`, the lengths of `k`, and of `i` and `j` by size."""
+    operands = [a for a in statement.accesses if a.mode == "reads" and a.buffer.shape]
+    unordered = [(d, loop) for d, (loop, kind) in enumerate(around) if kind != "serial"]
+    reuses = [
+        math.prod(loop.trips for depth, loop in unordered if access.strides[depth] == "zero")
+        for access in operands
+    ]
+    return {
+        "terms": _log(math.prod(loop.trips for loop, kind in around if kind == "reduction")),
+        "least_reuse": _log(min(reuses, default=1)),
+        "most_reuse": _log(max(reuses, default=1)),
+    }
+
+
+def statement_row(
+    statement: Statement, around: Sequence[tuple[Loop, str]], total_work: float
+) -> Row:
+    """`around` are the enclosing loops with their kinds, outermost first."""
+    read = Counter(access.buffer.name for access in statement.accesses if access.mode == "reads")
+    indirect = {a.mode for a in statement.accesses if "indirect" in a.strides[-1:]}
     values = {
         "share": _share(statement.work, total_work),
-        "depth": depth,
+        "depth": len(around),
         "cost": _log(statement.work / statement.runs),
         "accesses": _log(len(statement.accesses)),
         "itemsize": math.log2(ITEMSIZE[statement.dtype]),
         "inexact": is_inexact(statement.dtype),
         "complex": is_complex(statement.dtype),
         "conditional": statement.conditional,
+        "taken": math.log2(max(statement.taken, 1e-3)),
+        "flips": statement.flips,
+        "points": _log(max(read.values(), default=0)),
+        "scatters": bool(indirect - {"reads"}),
+        "gathers": "reads" in indirect,
+        **_product_shape(statement, around),
         "accumulates": any(access.mode == "accumulates" for access in statement.accesses),
         "in_place": any(a.mode != "reads" and a.buffer.name in read for a in statement.accesses),
         **{kind: _log(statement.operations.get(kind, 0)) for kind in COSTS},
@@ -201,7 +248,88 @@ def array_row(uses: Sequence[Use], total_runs: float, local: bool, machine: Mach
     return _row(ARRAY, values)
 
 
-def summary_row(survey: Survey, mode: Math, machine: Machine) -> Row:
+def _is_time_loop(loop: Loop, kinds: Mapping[str, str]) -> bool:
+    """Whether it runs in order, and each iteration sweeps over much the same data."""
+    inner = [part for part in loop.body if isinstance(part, Loop)]
+    if not inner or kinds.get(loop.axis, "serial") != "serial":
+        return False
+    return 4 * _footprint(uses_within(inner), 1) > _footprint(uses_within(loop.body), 0)
+
+
+def _traffic(body: Sequence[Loop | Statement], kinds: Mapping[str, str], depth: int = 0) -> float:
+    """The bytes that would move if no nest found anything in the caches."""
+    return sum(
+        loop.trips * _traffic(loop.body, kinds, 1)
+        if not depth and _is_time_loop(loop, kinds)
+        else _footprint(uses_within(loop.body), depth)
+        for loop in body
+        if isinstance(loop, Loop)
+    )
+
+
+def _marked(body: Sequence[Loop | Statement], axes: Collection[str]) -> Iterator[Loop]:
+    """The outermost of the loops with these axes."""
+    for part in body:
+        if isinstance(part, Loop):
+            yield from (part,) if part.axis in axes else _marked(part.body, axes)
+
+
+def _flow(survey: Survey, kinds: Mapping[str, str], local: Collection[str]) -> dict[str, float]:
+    uses = uses_within(survey.body)
+    footprint, traffic = _footprint(uses, 0), _traffic(survey.body, kinds)
+    read = {access.buffer.name for access, _ in uses if access.mode != "writes"}
+    steps = (p.trips for p in survey.body if isinstance(p, Loop) and _is_time_loop(p, kinds))
+    return {
+        "traffic": _log(traffic),
+        "passes": _log(_share(traffic, footprint)),
+        "pressure": _log(_share(survey.work, traffic)),
+        "time_steps": _log(max(steps, default=0)),
+        "temporaries": _share(
+            _footprint((u for u in uses if u[0].buffer.name in local), 0), footprint
+        ),
+        "outputs": _share(
+            _footprint((u for u in uses if u[0].buffer.name not in read), 0), footprint
+        ),
+    }
+
+
+def _opportunities(survey: Survey, marks: Mapping[str, Collection[str]]) -> dict[str, float]:
+    """What threads and lanes would find to do, and what masks would waste."""
+    statements = [part for part in parts_within(survey.body) if isinstance(part, Statement)]
+    unmasked = sum(part.work / part.taken for part in statements)
+    free = list(_marked(survey.body, marks["free"]))
+    threaded = sum(loop.work for loop in free)
+    return {
+        "idle": math.log2(max(_share(unmasked, survey.work), 1)),
+        "flips": _share(sum(s.flips * s.work / s.taken for s in statements), unmasked),
+        "imbalance": _share(sum(x.work * math.log2(x.imbalance) for x in free), threaded) * 4,
+        "skew": _share(sum(loop.work * math.log2(loop.skew) for loop in free), threaded),
+        "threaded": _share(threaded, survey.work),
+        "thread_grain": _over(_share(threaded, sum(x.entries for x in free)), 8 * _THREAD_START),
+        **{
+            mark: _share(sum(loop.work for loop in _marked(survey.body, marks[mark])), survey.work)
+            for mark in ("lanes_unit", "lanes_next")
+        },
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class Analysis:
+    """What the compiler knows of a subgraph, whatever its sizes."""
+
+    math: Math
+    steps: Collection[str]
+    kinds: Mapping[str, str]
+    """By axis."""
+    marks: Mapping[str, Collection[str]]
+    """The axes that have each of `MARKS`."""
+    local: Collection[str]
+    """The arrays that are allocated inside."""
+    fused_away: int
+    """How many loops fusion saves."""
+
+
+def summary_row(survey: Survey, analysis: Analysis, machine: Machine) -> Row:
     parts = list(parts_within(survey.body))
     loops = sum(isinstance(part, Loop) for part in parts)
     uses = uses_within(survey.body)
@@ -215,10 +343,15 @@ def summary_row(survey: Survey, mode: Math, machine: Machine) -> Row:
         "loops": _log(loops),
         "statements": _log(len(parts) - loops),
         "arrays": _log(len({access.buffer.name for access, _ in uses if access.buffer.shape})),
-        "exact": mode == "exact",
-        "fast": mode == "fast",
+        "exact": analysis.math == "exact",
+        "fast": analysis.math == "fast",
         "threads": math.log2(machine.threads),
         "vector_bytes": math.log2(machine.vector_bytes),
+        "stages": _log(sum(isinstance(part, Loop) and _height(part) == 1 for part in parts)),
+        "fused_away": _log(analysis.fused_away),
+        **_flow(survey, analysis.kinds, analysis.local),
+        **_opportunities(survey, analysis.marks),
+        **{step: step in analysis.steps for step in STEPS},
         **_caches(footprint, machine),
     }
     return _row(SUMMARY, values)

@@ -7,7 +7,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, TypeAlias
 
 from tuner.embeddings import features
@@ -29,7 +29,14 @@ EDGES = (
 Edge: TypeAlias = tuple[int, int, int]
 """A position in `EDGES`, a source and a target. Nodes count loops, then statements, then arrays."""
 
+_Path: TypeAlias = tuple[tuple[Loop, str], ...]
+"""Nested loops with their kinds, outermost first."""
+
+JSON_START = f'{{"version":{FEATURE_VERSION},'
+"""How the text of a graph with this version's features begins."""
+
 _LARGEST_FEATURE = 1e4
+_RARE = 0.12
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +44,8 @@ class Graph:
     """The encoder's input. The columns of its rows are named in `features`.
 
     `key` identifies a case: the subgraph, with its sizes to a power of two and the coarse shape of
-    its index data. `work` estimates the operations of one execution, of which a call makes about
-    `executions`. `roles` gives the node of the loop that has each role.
+    its index data and branches. `work` estimates the operations of one execution, of which a call
+    makes about `executions`. `roles` gives the node of the loop that has each role.
     """
 
     key: str
@@ -50,6 +57,15 @@ class Graph:
     arrays: tuple[Row, ...]
     edges: tuple[Edge, ...]
     roles: tuple[tuple[str, int], ...]
+
+    @property
+    def steps(self) -> frozenset[str]:
+        """Those of `features.STEPS` that apply."""
+        return frozenset(compress(features.STEPS, self.summary[-len(features.STEPS) :]))
+
+    def feature(self, name: str) -> float:
+        """One of `features.SUMMARY`."""
+        return self.summary[features.SUMMARY.index(name)]
 
     def to_json(self) -> str:
         content = {field.name: _compact(getattr(self, field.name)) for field in fields(self)}
@@ -122,41 +138,71 @@ def _read_name(value: object) -> str:
 
 
 def encode(subgraph: Subgraph, machine: Machine, samples: Mapping[str, object]) -> Graph:
-    """`samples` are one call's integers and arrays, by their IR names. Any may be missing."""
-    # Only encoding needs dependence analysis: stored graphs are read and embedded without isl.
-    from tuner.transforms.roles import loop_kinds, roles
+    """The graph of the subgraph once it is fused, which is what most steps are given.
 
-    surveyed = survey(subgraph, machine, samples)
-    placed = list(_placed(surveyed.body, (), loop_kinds(subgraph)))
-    loops = [(part, kinds) for part, kinds in placed if isinstance(part, Loop)]
-    statements = [(part, kinds) for part, kinds in placed if isinstance(part, Statement)]
+    `samples` are one call's numbers and arrays, by their IR names. Any may be missing.
+    """
+    fused, analysis, roles = _analysed(subgraph, machine)
+    surveyed = survey(fused, machine, samples)
+    placed = list(_placed(surveyed.body, (), analysis.kinds))
+    loops = [(p, tuple(kind for _, kind in path)) for p, path in placed if isinstance(p, Loop)]
+    statements = [(part, path) for part, path in placed if isinstance(part, Statement)]
     uses = features.uses_within(surveyed.body)
     arrays = _by_array(uses)
-    local = {s.buffer.name for s in walk.statements(subgraph.body) if isinstance(s, Alloc)}
     work, runs = surveyed.work, sum(runs for _, runs in uses)
     # Where one axis has several loops, the heaviest stands for it.
     by_work = sorted(enumerate(loops), key=lambda entry: entry[1][0].work)
     axes = {loop.axis: node for node, (loop, _) in by_work}
+
+    def marks(loop: Loop) -> list[str]:
+        return [mark for mark, marked in analysis.marks.items() if loop.axis in marked]
+
     return Graph(
         key=_case_key(subgraph, surveyed),
         work=float(round(work)),
         executions=float(round(surveyed.executions)),
-        summary=features.summary_row(surveyed, subgraph.math, machine),
-        loops=tuple(features.loop_row(loop, kinds, work, machine) for loop, kinds in loops),
-        statements=tuple(features.statement_row(s, len(kinds), work) for s, kinds in statements),
-        arrays=tuple(features.array_row(u, runs, n in local, machine) for n, u in arrays.items()),
+        summary=features.summary_row(surveyed, analysis, machine),
+        loops=tuple(features.loop_row(x, kinds, marks(x), work, machine) for x, kinds in loops),
+        statements=tuple(features.statement_row(s, path, work) for s, path in statements),
+        arrays=tuple(
+            features.array_row(of_array, runs, name in analysis.local, machine)
+            for name, of_array in arrays.items()
+        ),
         edges=_edges(surveyed, loops, [statement for statement, _ in statements], list(arrays)),
-        roles=tuple(sorted((r, axes[axis]) for r, axis in roles(subgraph).items() if axis in axes)),
+        roles=tuple(sorted((role, axes[axis]) for role, axis in roles.items() if axis in axes)),
     )
 
 
+def _analysed(
+    subgraph: Subgraph, machine: Machine
+) -> tuple[Subgraph, features.Analysis, dict[str, str]]:
+    """The fused subgraph, what is known of it, and the axis that has each role."""
+    # Only encoding needs dependence analysis: stored graphs are read and embedded without isl.
+    from tuner.embeddings.probes import probe
+    from tuner.transforms.loops import loops_in
+    from tuner.transforms.roles import loop_kinds, roles
+
+    probed = probe(subgraph, machine)
+    fused = probed.fused
+    marks = {role: probed.roles.get(role, frozenset()) for role in ("free", "next", "unit")}
+    analysis = features.Analysis(
+        math=subgraph.math,
+        steps=probed.steps,
+        kinds=loop_kinds(fused),
+        marks=marks | {f"lanes_{role}": axes for role, axes in probed.lanes.items()},
+        local={s.buffer.name for s in walk.statements(fused.body) if isinstance(s, Alloc)},
+        fused_away=max(len(loops_in(subgraph.body)) - len(loops_in(fused.body)), 0),
+    )
+    return fused, analysis, roles(fused)
+
+
 def _placed(
-    body: Sequence[Loop | Statement], outer: tuple[str, ...], kinds: Mapping[str, str]
-) -> Iterator[tuple[Loop | Statement, tuple[str, ...]]]:
-    """Each part with the kinds of the loops around it, a loop's own included."""
+    body: Sequence[Loop | Statement], outer: _Path, kinds: Mapping[str, str]
+) -> Iterator[tuple[Loop | Statement, _Path]]:
+    """Each part with the loops around it, a loop itself included."""
     for part in body:
         if isinstance(part, Loop):
-            inner = (*outer, kinds.get(part.axis, "serial") if part.axis else "serial")
+            inner = (*outer, (part, kinds.get(part.axis, "serial") if part.axis else "serial"))
             yield part, inner
             yield from _placed(part.body, inner, kinds)
         else:
@@ -208,7 +254,7 @@ def _case_key(subgraph: Subgraph, surveyed: Survey) -> str:
     coarse = [
         [round(math.log2(1 + part.trips)), round(math.log2(1 + part.variation)), part.skew > 1.5]
         if isinstance(part, Loop)
-        else [round(2 * access.irregularity) for access in part.accesses]
+        else [part.taken < _RARE, *(round(2 * access.irregularity) for access in part.accesses)]
         for part in features.parts_within(surveyed.body)
     ]
     return hashlib.sha256(json.dumps([subgraph.key, coarse]).encode()).hexdigest()[:32]

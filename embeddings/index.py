@@ -48,12 +48,12 @@ class Index:
         rows = self._checked(vectors, len(keys))
         fresh: dict[str, int] = {}
         for position, key in enumerate(keys):
-            if key not in self._known:
-                fresh.setdefault(key, position)
+            if key not in self._known and key not in fresh:
+                fresh[key] = position
         if self._flat is None:
             self._flat = faiss.IndexFlatIP(rows.shape[1])
         with _one_thread():
-            self._flat.add(rows[list(fresh.values())])
+            self._flat.add(rows if len(fresh) == len(rows) else rows[list(fresh.values())])
         self._keys.extend(fresh)
         self._known.update(fresh)
 

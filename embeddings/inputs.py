@@ -24,7 +24,8 @@ _KINDS = ("loops", "statements", "arrays")
 
 _POOLS = (
     ("loops", "outermost"),
-    ("loops", "first_parallel"),
+    ("loops", "free"),
+    ("loops", "next"),
     ("loops", "innermost"),
     ("statements", None),
     ("arrays", None),

@@ -1,4 +1,4 @@
-"""The graph network in its trainable form. `encoder.Encoder` evaluates the same in NumPy."""
+"""One member of the graph network in its trainable form. `encoder.Encoder` is the same in NumPy."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.nn import MessagePassing, global_add_pool
 
 from tuner.embeddings import inputs
-from tuner.embeddings.encoder import DIMENSIONS, HIDDEN, ROUNDS, Encoder
+from tuner.embeddings.encoder import HIDDEN, PART, ROUNDS, STATE, Encoder
 from tuner.embeddings.graph import Graph
 from tuner.embeddings.inputs import Matrix
 
@@ -40,8 +40,8 @@ class _Round(MessagePassing):  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__(aggr="mean")
-        self.gates = nn.Parameter(torch.randn(inputs.RELATIONS, DIMENSIONS))
-        self.blend = nn.Linear(2 * DIMENSIONS, DIMENSIONS)
+        self.gates = nn.Parameter(torch.randn(inputs.RELATIONS, STATE))
+        self.blend = nn.Linear(2 * STATE, STATE)
 
     def forward(self, states: Tensor, edge_index: Tensor, edge_type: Tensor) -> Tensor:
         heard = self.propagate(edge_index, x=states, gate=self.gates.index_select(0, edge_type))
@@ -56,11 +56,11 @@ class Network(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.enter = nn.Linear(inputs.NODE_WIDTH, DIMENSIONS)
+        self.enter = nn.Linear(inputs.NODE_WIDTH, STATE)
         self.rounds = nn.ModuleList(_Round() for _ in range(ROUNDS))
-        self.mix = nn.Linear(inputs.POOLS * DIMENSIONS + inputs.OVERVIEW_WIDTH, HIDDEN)
-        self.leave = nn.Linear(HIDDEN, DIMENSIONS)
-        self.skip = nn.Linear(inputs.OVERVIEW_WIDTH, DIMENSIONS)
+        self.mix = nn.Linear(inputs.POOLS * STATE + inputs.OVERVIEW_WIDTH, HIDDEN)
+        self.leave = nn.Linear(HIDDEN, PART)
+        self.skip = nn.Linear(inputs.OVERVIEW_WIDTH, PART)
         self.dropout = nn.Dropout(_DROPOUT)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -75,6 +75,8 @@ class Network(nn.Module):
         vectors = self.leave(self.dropout(hidden)) + self.skip(overview)
         return functional.normalize(vectors, dim=1), states
 
-    def encoder(self, scales: Mapping[str, Matrix]) -> Encoder:
-        weights = {name: tensor.numpy().copy() for name, tensor in self.state_dict().items()}
-        return Encoder({**weights, **scales})
+
+def encoder_of(members: Sequence[Network], scales: Mapping[str, Matrix]) -> Encoder:
+    states = [member.state_dict() for member in members]
+    weights = {name: torch.stack([state[name] for state in states]).numpy() for name in states[0]}
+    return Encoder({**weights, **scales})

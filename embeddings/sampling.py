@@ -1,4 +1,4 @@
-"""The values of expressions at sampled iterations, on the integers of a real call.
+"""The values of expressions at sampled iterations, on the data of a real call.
 
 A *lane* is one sampled iteration of all the enclosing loops. Lanes are spread evenly over the
 iterations that really run, so a long row of a sparse matrix gets more of them than a short one.
@@ -96,17 +96,19 @@ def _as(numbers: Any, dtype: DType) -> Numbers:
 
 
 class Data:
-    """The integers and integer arrays of one call, and a guess for any others."""
+    """The real numbers and arrays of one call, and a guess for any others."""
 
     def __init__(self, samples: Mapping[str, object], rewritten: set[str]) -> None:
         arrays = {name: it for name, it in samples.items() if isinstance(it, np.ndarray)}
-        self.integers = {
-            n: int(it) for n, it in samples.items() if isinstance(it, int | np.integer)
+        self.scalars = {
+            n: it
+            for n, it in samples.items()
+            if isinstance(it, int | float | np.integer | np.floating)
         }
         self.arrays = {
             name: array
             for name, array in arrays.items()
-            if array.dtype.kind in "iub" and array.size and name not in rewritten
+            if array.dtype.kind in "iubf" and array.size and name not in rewritten
         }
         extents = [extent for array in arrays.values() for extent in array.shape]
         self.extent = max(2, max(extents, default=_UNKNOWN_EXTENT))
@@ -248,8 +250,8 @@ class Scope:
             return self.value(self._lets[var])
         if self._parent is not None:
             return self._inherit(self._parent.value(var))
-        if var.name in self._data.integers:
-            return Value(_as(self._data.integers[var.name], var.dtype))
+        if var.name in self._data.scalars:
+            return Value(_as(self._data.scalars[var.name], var.dtype))
         return self._data.guess(var.dtype)
 
     def _operation(self, op: Op) -> Value:

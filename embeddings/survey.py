@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -62,7 +62,9 @@ _ROW_LANES = 128 * LANES
 """Lanes for a loop over rows whose lengths are data: a few rows may hold most of the work."""
 
 _FINE_SHARES = 16
+_SLOPED = 0.2
 _RAREST_BRANCH = 1e-3
+_UNKNOWN_FLIPS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +72,8 @@ class Statement:
     """A store or a call, with the `Let`s, checks and conditions that lead up to it.
 
     `runs` and `work` are per execution of the subgraph. `operations` are per run, by class.
+    `taken` is the chance that the branches around it lead here, and `flips` that the least steady
+    of them goes the other way in the next iteration.
     """
 
     dtype: DType
@@ -78,6 +82,8 @@ class Statement:
     operations: Mapping[str, int]
     accesses: tuple[Access, ...]
     conditional: bool
+    taken: float
+    flips: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +101,7 @@ class Loop:
     imbalance: float
     skew: float
     constant: bool
+    triangular: bool
     data_bound: bool
     leaves_early: bool
     body: tuple[Loop | Statement, ...]
@@ -114,7 +121,7 @@ class Survey:
 
 
 def survey(subgraph: Subgraph, machine: Machine, samples: Mapping[str, object]) -> Survey:
-    """Samples the subgraph's iterations, always the same ones, and runs none of its arithmetic."""
+    """Samples the subgraph's iterations, always the same ones, and changes none of its data."""
     scope = Scope(Data({**samples, THREADS.name: machine.threads}, walk.written(subgraph.body)))
     executions = 1.0
     with np.errstate(all="ignore"):
@@ -127,7 +134,7 @@ def survey(subgraph: Subgraph, machine: Machine, samples: Mapping[str, object]) 
                 executions *= float(counts.mean())
                 scope = scope.enter(counts, LANES, stepped=False, writes=set())
                 scope.count(stmt.var, stmt.lower, trips)
-        place = _Place(scope, np.ones(scope.lanes), 1.0, (), False, max(2, machine.threads))
+        place = _Place(scope, np.ones(scope.lanes), 1.0, (), max(2, machine.threads))
         return Survey(tuple(_block(subgraph.body, place)[0]), executions)
 
 
@@ -139,12 +146,16 @@ class _Place:
     reached: Floats
     iterations: float
     trips: tuple[float, ...]
-    conditional: bool
     threads: int
+    conditional: bool = False
+    taken: float = 1.0
+    flips: float = 0.0
 
-    def branch(self, chance: Floats) -> _Place:
+    def branch(self, chance: Floats, flips: float) -> _Place:
         reached = self.reached * np.maximum(chance, _RAREST_BRANCH)
-        return _Place(self.scope, reached, self.iterations, self.trips, True, self.threads)
+        taken = self.taken * float(reached.sum() / self.reached.sum())
+        flips = max(flips, self.flips)
+        return replace(self, reached=reached, conditional=True, taken=taken, flips=flips)
 
 
 def _block(body: Body, place: _Place) -> tuple[list[Loop | Statement], Floats]:
@@ -181,9 +192,11 @@ def _branches(stmt: Stmt, place: _Place) -> tuple[_Place, ...]:
     if not isinstance(stmt, If):
         return (place,)
     condition = place.scope.value(stmt.condition)
-    known = condition.certainty == Certainty.KNOWN
-    chance = condition.numbers[0].astype(np.float64) if known else np.full(1, 0.5)
-    return place.branch(chance), place.branch(1 - chance)
+    chance, flips = np.full(1, 0.5), _UNKNOWN_FLIPS
+    if condition.certainty == Certainty.KNOWN:
+        chance = condition.numbers[0].astype(np.float64)
+        flips = float((condition.numbers[-1] != condition.numbers[0]).mean())
+    return place.branch(chance, flips), place.branch(1 - chance, flips)
 
 
 def _loop(loop: For | While, place: _Place) -> tuple[Loop, Floats]:
@@ -199,13 +212,12 @@ def _loop(loop: For | While, place: _Place) -> tuple[Loop, Floats]:
     scope = place.scope.enter(iterations, lanes, stepped=True, writes=walk.written(loop.body))
     if isinstance(loop, For):
         scope.count(loop.var, lower, trips)
-    inside = _Place(
-        scope,
-        np.ones(lanes),
-        entries * mean,
-        (*place.trips, mean),
-        place.conditional,
-        place.threads,
+    inside = replace(
+        place,
+        scope=scope,
+        reached=np.ones(lanes),
+        iterations=entries * mean,
+        trips=(*place.trips, mean),
     )
     body, work = _block(loop.body, inside)
     found = Loop(
@@ -216,6 +228,7 @@ def _loop(loop: For | While, place: _Place) -> tuple[Loop, Floats]:
         imbalance=_imbalance(scope.progress, work, place.threads),
         skew=_imbalance(scope.progress, work, _FINE_SHARES),
         constant=isinstance(loop, For) and isinstance(build.sub(upper, lower), Const),
+        triangular=trips.direct != 0 and _variation(trips) > _SLOPED,
         data_bound=isinstance(loop, While) or trips.indirect != 0,
         leaves_early=any(isinstance(s, Exit) for s in walk.statements(loop.body))
         and walk.leaves(loop.body),
@@ -284,7 +297,8 @@ def _statement(stmts: Sequence[Stmt], place: _Place) -> Statement:
         cost += 2 * math.prod(max(0.0, place.scope.mean(extent)) for extent in last.args[1:4])
     runs = place.iterations * float(place.reached.mean())
     accesses = tuple(follow(*use, place.scope, place.trips) for use in uses)
-    return Statement(dtype, runs, runs * cost, operations, accesses, place.conditional)
+    branching = place.conditional, place.taken, place.flips
+    return Statement(dtype, runs, runs * cost, operations, accesses, *branching)
 
 
 def _distinct(exprs: Iterable[Expr]) -> list[Expr]:

@@ -14,15 +14,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch_geometric.data import Batch
 
 from tuner.embeddings import evaluation
-from tuner.embeddings.encoder import DIMENSIONS, Encoder
+from tuner.embeddings.encoder import MEMBERS, PART, Encoder
 from tuner.embeddings.evaluation import Example
 from tuner.embeddings.inputs import fit_scales
-from tuner.embeddings.model import Network, batch_of
+from tuner.embeddings.model import Network, batch_of, encoder_of
+from tuner.embeddings.outlines import Outlines
 from tuner.embeddings.ranking import TEMPERATURE
 
-__all__ = ["EPOCHS", "Example", "Report", "fit", "train"]
+__all__ = ["EPOCHS", "Example", "Report", "fit", "shared_table", "train"]
 
 EPOCHS = 150
 
@@ -79,6 +81,7 @@ def train(
     seed: int = 0,
     epochs: int = EPOCHS,
     folds: int = 5,
+    outlines: Outlines | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Report:
     """Cross-validates (unless `folds` is 0), then trains on everything and writes the weights.
@@ -87,7 +90,7 @@ def train(
     """
     if epochs < 1 or folds < 0 or folds == 1:
         raise ValueError(f"epochs must be positive and folds 0 or above 1, not {epochs}, {folds}")
-    table = _shared_table(examples)
+    table = shared_table(examples)
     families = len({example.family for example in table})
     if families < 2:
         raise ValueError(
@@ -99,12 +102,13 @@ def train(
 
     def tick() -> None:
         if progress:
-            progress(next(done), epochs * (len(splits) + 1))
+            progress(next(done), epochs * MEMBERS * (len(splits) + 1))
 
     regrets: dict[str, list[list[float]]] = {}
     for known, held in splits:
         encoder, _ = fit(known, seed=seed, epochs=epochs, tick=tick)
-        for method, rows in evaluation.regrets(encoder, known, held, seed).items():
+        found = evaluation.regrets(encoder, known, held, outlines or Outlines(), seed)
+        for method, rows in found.items():
             regrets.setdefault(method, []).extend(rows)
     encoder, losses = fit(table, seed=seed, epochs=epochs, tick=tick)
     encoder.save(Path(out))
@@ -114,7 +118,7 @@ def train(
     return Report(encoder.version, len(table), families, recipes, missing, losses, held_out)
 
 
-def _shared_table(examples: Sequence[Example]) -> list[Example]:
+def shared_table(examples: Sequence[Example]) -> list[Example]:
     """The cases that compare shared recipes, in an order that does not depend on the caller's."""
     timed = [{r: t for r, t in e.seconds.items() if 0 < t < math.inf} for e in examples]
     uses = Counter(recipe for seconds in timed for recipe in seconds)
@@ -137,22 +141,32 @@ def fit(
     """An encoder trained on all the examples, and its last losses. With no epochs it is random."""
     graphs = [example.graph for example in examples]
     scales = fit_scales(graphs)
-    losses: dict[str, Tensor] = {}
     with _reproducible(seed):
         batch = batch_of(graphs, scales)
-        network, objective = Network(), _Objective(examples)
-        parameters = [*network.parameters(), *objective.parameters()]
-        optimiser = torch.optim.AdamW(parameters, _LEARNING_RATE, weight_decay=_WEIGHT_DECAY)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, max(epochs, 1))
-        for _ in range(epochs):
-            optimiser.zero_grad()
-            losses = objective(network(batch)[0])
-            total = torch.stack([_LOSS_WEIGHTS[name] * loss for name, loss in losses.items()])
-            torch.autograd.backward(total.sum())
-            optimiser.step()
-            schedule.step()
-            tick()
-    return network.encoder(scales), {name: loss.item() for name, loss in losses.items()}
+        members = [Network() for _ in range(MEMBERS)]
+        last = [_descend(one, _Objective(examples), batch, epochs, tick) for one in members]
+    losses = {name: sum(one[name] for one in last) / MEMBERS for name in last[0]}
+    return encoder_of(members, scales), losses
+
+
+def _descend(
+    network: Network, objective: _Objective, batch: Batch, epochs: int, tick: Callable[[], None]
+) -> dict[str, float]:
+    parameters = [*network.parameters(), *objective.parameters()]
+    optimiser = torch.optim.AdamW(
+        parameters, _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
+    )
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, max(epochs, 1))
+    losses: dict[str, Tensor] = {}
+    for _ in range(epochs):
+        optimiser.zero_grad()
+        losses = objective(network(batch)[0])
+        total = torch.stack([_LOSS_WEIGHTS[name] * loss for name, loss in losses.items()])
+        torch.autograd.backward(total.sum())
+        optimiser.step()
+        schedule.step()
+        tick()
+    return {name: loss.item() for name, loss in losses.items()}
 
 
 @contextmanager
@@ -173,7 +187,7 @@ class _Objective(nn.Module):
 
     listwise  a linear head ranks each case's recipes
     metric    so do its neighbours from other families, weighted as `ranking` weights them
-    time      a linear head predicts the logarithms of the best time, and of that per operation
+    time      a linear head predicts the logarithms of the best time, work rate and bandwidth
     """
 
     def __init__(self, examples: Sequence[Example]) -> None:
@@ -195,10 +209,11 @@ class _Objective(nn.Module):
         self.weights = weights / weights.sum()
 
         work = torch.tensor([[math.log1p(example.graph.work)] for example in examples])
-        side = torch.cat([best, best - work], dim=1)
+        traffic = torch.tensor([[e.graph.feature("traffic") * math.log(2)] for e in examples])
+        side = torch.cat([best, work - best, traffic - best], dim=1)
         self.side = (side - side.mean(dim=0)) / side.std(dim=0, correction=0).clamp(min=0.1)
-        self.regret_head = nn.Linear(DIMENSIONS, len(recipes))
-        self.time_head = nn.Linear(DIMENSIONS, side.shape[1])
+        self.regret_head = nn.Linear(PART, len(recipes))
+        self.time_head = nn.Linear(PART, side.shape[1])
 
     def forward(self, vectors: Tensor) -> dict[str, Tensor]:
         nearness = (vectors @ vectors.T / TEMPERATURE).masked_fill(self.kin, -1e4)

@@ -1,10 +1,12 @@
 import gzip
+import json
 from dataclasses import replace
 
 import pytest
 
 from tests.db.samples import RECORDS
 from tuner.db import DatabaseError, starter
+from tuner.db.database import Database
 from tuner.db.records import Records
 
 
@@ -29,6 +31,19 @@ def test_order_and_repetition_do_not_change_the_bytes(path):
     assert path.read_bytes() == first
 
 
+def test_it_is_json_and_answers_as_a_database_does(path):
+    first = RECORDS.cases[0].key
+    starter.write(RECORDS, path, "v1", {first: [0.6, 0.8]})
+    assert len(json.loads(gzip.decompress(path.read_bytes()))) == 1 + len(RECORDS.cases)
+    shipped = starter.Starter(path)
+    with Database(path.with_name("same.db")) as database:
+        database.add(*RECORDS)
+        timings = database.timings([first, "absent"], "cpu")
+    assert sorted(shipped.timings([first, "absent"], "cpu")) == sorted(timings) != []
+    assert shipped.vectors("v1").vectors.tolist() == [pytest.approx([0.6, 0.8])]
+    assert shipped.vectors("v2") is None
+
+
 def test_a_missing_file_is_empty(path):
     assert starter.read(path) == Records()
 
@@ -44,8 +59,8 @@ def test_dangling_references_are_not_written(path):
     [
         (b"plain text", "unreadable"),
         (gzip.compress(b'{"version": 1}')[:-9], "unreadable"),
-        (gzip.compress(b'{"version": 1}'), "unreadable"),
-        (gzip.compress(b'{"version": 2}'), "version 2"),
+        (gzip.compress(b'[{"version": 2}]\n'), "unreadable"),
+        (gzip.compress(b'[{"version": 3}]\n'), "version 3"),
     ],
     ids=["text", "truncated", "incomplete", "newer"],
 )

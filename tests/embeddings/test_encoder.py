@@ -7,9 +7,9 @@ import safetensors.numpy
 import torch
 
 from tests.embeddings import nests
-from tuner.embeddings.encoder import DIMENSIONS, Encoder
+from tuner.embeddings.encoder import DIMENSIONS, MEMBERS, Encoder
 from tuner.embeddings.inputs import fit_scales
-from tuner.embeddings.model import Network, batch_of
+from tuner.embeddings.model import Network, batch_of, encoder_of
 
 
 @pytest.fixture(scope="module")
@@ -19,14 +19,14 @@ def graphs():
 
 
 @pytest.fixture(scope="module")
-def network():
+def members():
     torch.manual_seed(0)
-    return Network().eval()
+    return [Network().eval() for _ in range(MEMBERS)]
 
 
 @pytest.fixture
-def weights(network, graphs, tmp_path):
-    network.encoder(fit_scales(graphs)).save(tmp_path / "weights.safetensors")
+def weights(members, graphs, tmp_path):
+    encoder_of(members, fit_scales(graphs)).save(tmp_path / "weights.safetensors")
     return tmp_path / "weights.safetensors"
 
 
@@ -35,11 +35,12 @@ def rewrite(path, name, change):
     safetensors.numpy.save_file(content | {name: change(content[name])}, path)
 
 
-def test_numpy_computes_what_torch_does(network, graphs, weights):
+def test_numpy_computes_what_torch_does(members, graphs, weights):
     batch = batch_of(graphs, fit_scales(graphs))
     with torch.no_grad():
-        vectors, states = network(batch)
-    loops = torch.nn.functional.normalize(states, dim=1)
+        parts, states = zip(*(member(batch) for member in members), strict=True)
+    vectors = torch.cat(parts, dim=1) / MEMBERS**0.5
+    loops = torch.nn.functional.normalize(states[0], dim=1)
     for graph, vector, first in zip(graphs, vectors, batch.ptr, strict=False):
         embedding = Encoder.load(weights).embed(graph)
         assert (embedding.vector.dtype, embedding.vector.shape) == (np.float32, (DIMENSIONS,))
@@ -48,10 +49,10 @@ def test_numpy_computes_what_torch_does(network, graphs, weights):
             np.testing.assert_allclose(embedding.loops[role], loops[first + node], atol=1e-5)
 
 
-def test_the_version_follows_the_weights(network, graphs, weights):
-    version = network.encoder(fit_scales(graphs)).version
+def test_the_version_follows_the_weights(members, graphs, weights):
+    version = encoder_of(members, fit_scales(graphs)).version
     assert Encoder.load(weights).version == version
-    assert weights.stat().st_size < 500_000
+    assert weights.stat().st_size < 5_000_000
     rewrite(weights, "skip.bias", lambda bias: bias + 1)
     assert Encoder.load(weights).version != version
 

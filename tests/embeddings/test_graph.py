@@ -69,7 +69,7 @@ def test_the_key_ignores_small_changes_of_size():
 def test_encoding_is_repeatable_and_survives_json():
     graph = graph_of(nests.csr(nests.skewed_rows()))
     assert graph == graph_of(nests.csr(nests.skewed_rows())) == Graph.from_json(graph.to_json())
-    assert len(graph.to_json()) < 1500
+    assert len(graph.to_json()) < 2000
 
 
 @pytest.mark.parametrize(

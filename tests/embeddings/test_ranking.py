@@ -1,6 +1,31 @@
 import math
 
-from tuner.embeddings.ranking import cautious, rank
+from tuner.embeddings.outlines import Outlines
+from tuner.embeddings.probes import outline
+from tuner.embeddings.ranking import Neighbour, Ranking
+from tuner.transforms.steps import Blocks, Fuse, Pack, Parallelise, TimeTile, Vectorise
+
+RECIPES = {
+    "lanes": (Fuse(), Vectorise("unit")),
+    "threads": (Fuse(), Parallelise("free"), Vectorise("unit")),
+    "tiled": (Fuse(), TimeTile(), Parallelise("free"), Vectorise("unit")),
+    "blocked": (Blocks(), Pack(), Parallelise("free")),
+}
+OUTLINES = Outlines({name: outline(recipe) for name, recipe in RECIPES.items()})
+NEST = frozenset({"parallelise.free", "vectorise.unit"})
+TIME_LOOP = NEST | {"time_tile"}
+
+
+def ranking(neighbours, steps=frozenset()):
+    return Ranking([Neighbour(*one) for one in neighbours], steps, OUTLINES)
+
+
+def rank(neighbours, count, steps=frozenset()):
+    return ranking(neighbours, steps).best(count)
+
+
+def cautious(neighbours):
+    return ranking(neighbours).cautious()
 
 
 def recipes(neighbours, count=9):
@@ -51,3 +76,29 @@ def test_neighbours_without_usable_times_are_skipped():
     assert (rank([], 3), rank(useless, 3), cautious(useless)) == ([], [], None)
     assert rank([*useless, (1.9, {"d": 1.0})], 3) == [("d", 2)]
     assert rank([(0.0, {"a": 1.0})], 0) == []
+
+
+def test_recipes_that_come_to_the_same_here_are_one_candidate():
+    neighbours = [(0.1, {"lanes": 3.0, "threads": 2.0, "tiled": 1.0}, TIME_LOOP)]
+    assert len(rank(neighbours, 9, TIME_LOOP)) == 3
+    assert len(rank(neighbours, 9, NEST)) == 2
+
+
+def test_a_gain_from_a_step_that_does_not_apply_here_is_no_argument():
+    neighbours = [(0.1, {"lanes": 2.0, "threads": 3.0, "tiled": 1.0}, TIME_LOOP)]
+    assert rank(neighbours, 1, TIME_LOOP) == [("tiled", 0)]
+    assert rank(neighbours, 1, NEST) == [("lanes", 0)]
+
+
+def test_a_neighbour_says_little_about_a_step_that_did_not_apply_to_it():
+    """On the nests, "tiled" is the same code as "threads", and their best."""
+    nests = [(0.1, {"lanes": 1.1, "threads": 1.0, "tiled": 1.0}, NEST)] * 20
+    time_loop = (0.1, {"lanes": 1.1, "threads": 1.0, "tiled": 2.5}, TIME_LOOP)
+    assert [key for key, _ in rank([*nests, time_loop], 3, TIME_LOOP)][1] == "lanes"
+    unaware = [(distance, seconds, TIME_LOOP) for distance, seconds, _ in nests]
+    assert [key for key, _ in rank([*unaware, time_loop], 3, TIME_LOOP)][1] == "tiled"
+
+
+def test_a_step_may_apply_once_an_earlier_one_has_reshaped_the_nest():
+    assert OUTLINES.kept("blocked", frozenset()).steps == ()
+    assert len(OUTLINES.kept("blocked", frozenset({"blocks"})).steps) == 3

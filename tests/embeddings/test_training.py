@@ -6,7 +6,8 @@ import pytest
 
 from tests.embeddings import nests
 from tuner.embeddings import evaluation
-from tuner.embeddings.encoder import Encoder
+from tuner.embeddings.encoder import MEMBERS, Encoder
+from tuner.embeddings.outlines import Outlines
 from tuner.embeddings.training import Example, fit, train
 
 
@@ -38,7 +39,8 @@ def test_training_recovers_a_planted_rule_on_unseen_families(examples):
     held = [example for example in examples if example.family.startswith("2")]
     known = [example for example in examples if example not in held]
     trained, untrained = (
-        evaluation.regrets(fit(known, epochs=epochs)[0], known, held, seed=0) for epochs in (80, 0)
+        evaluation.regrets(fit(known, epochs=epochs)[0], known, held, Outlines(), seed=0)
+        for epochs in (40, 0)
     )
     share = evaluation.shares(trained["embedding"])[1]
     assert share > 0.85
@@ -51,7 +53,7 @@ def test_the_report_and_the_progress(examples, tmp_path):
     steps = []
     out = tmp_path / "new" / "weights.safetensors"
     report = train(examples, out, epochs=4, folds=2, progress=lambda *step: steps.append(step))
-    assert steps == [(done, 12) for done in range(1, 13)]
+    assert steps == [(done, 12 * MEMBERS) for done in range(1, 12 * MEMBERS + 1)]
     assert (report.cases, report.families, report.recipes) == (80, 16, 12)
     assert report.missing == pytest.approx(0.15, abs=0.03)
     assert report.version == Encoder.load(out).version
@@ -93,6 +95,15 @@ def test_every_family_is_held_out_once_and_whole(examples):
 def test_a_recipe_that_failed_counts_as_the_slowest(examples):
     known = [replace(example, seconds={"a": 1.0, "b": 2.0}) for example in examples[:3]]
     held = [replace(examples[-1], seconds={"b": 2.0, "c": 1.0, "d": 4.0})]
-    regrets = evaluation.regrets(fit(known, epochs=0)[0], known, held, seed=0)
+    regrets = evaluation.regrets(fit(known, epochs=0)[0], known, held, Outlines(), seed=0)
     expected = {0: 0.25, 1: 0.25, 3: 0.5, 5: 0.5}
     assert evaluation.shares(regrets["embedding"]) == pytest.approx(expected)
+
+
+def test_code_that_has_been_timed_costs_no_trial(examples):
+    seconds = {evaluation.PLAIN: 3.0, "like plain": 3.0, "a": 2.0, "like a": 2.0, "b": 1.0}
+    example = replace(examples[0], seconds=seconds)
+    proposal = evaluation.Proposal("a", ("like plain", "a", "like a", "failed", "b"))
+    assert proposal.tried(example, 0) == ["a"]
+    assert proposal.tried(example, 2) == [evaluation.PLAIN, "a", "failed"]
+    assert "b" in proposal.tried(example, 3)

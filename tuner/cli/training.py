@@ -10,7 +10,9 @@ from tuner.db import location, starter
 from tuner.db.database import Database
 from tuner.db.records import Origin, Records
 from tuner.embeddings import encoder
+from tuner.search.indexing import embed, embed_all, index_of
 from tuner.search.neighbours import weights_path
+from tuner.search.training import examples_of, outlines_of
 
 
 def run(
@@ -29,36 +31,62 @@ def run(
         sources = [starter.read(starter.PATH)]
     elif ship:
         # What users tune is theirs, and the held-out programs must stay out.
-        sources = [_stored(place, "build")]
+        sources = [starter.rounded(_stored(place, "build"))]
     else:
         sources = [starter.read(starter.PATH), _stored(place, None)]
     if not any(records.measurements for records in sources):
         raise Stop("there are no measurements to train on: `tune build` makes them")
     out = encoder.SHIPPED if ship else weights_path(place)
 
-    from tuner.search.training import train
+    from tuner.embeddings.training import EPOCHS, train
 
+    examples = [example for records in sources for example in examples_of(records)]
     with Bar() as bar:
 
         def show(done: int, total: int) -> None:
             bar.show("training", done / total, f"epoch {done} of {total}")
 
         try:
-            report = train(sources, out, seed=seed, epochs=epochs, folds=folds, progress=show)
+            report = train(
+                examples,
+                out,
+                seed=seed,
+                epochs=epochs or EPOCHS,
+                folds=folds,
+                outlines=outlines_of(sources),
+                progress=show,
+            )
         except ValueError as error:
             raise Stop(str(error)) from error
         except OSError as error:
             raise Stop(f"{out}: cannot be written: {error.strerror}", ExitCode.UNUSABLE) from error
     print(report)
     print(f"wrote {shown(out)}")
-    if ship and not starter_only:
-        starter.write(sources[0], starter.PATH)
-        print(f"wrote {shown(starter.PATH)}")
+    if ship:
+        _ship(sources[0], encoder.Encoder.load(out))
+    elif _exists(place):
+        _embed_again(place, encoder.Encoder.load(out))
     return ExitCode.OK
 
 
+def _ship(records: Records, trained: encoder.Encoder) -> None:
+    vectors = {one.case: one.vector.tolist() for one in embed(records.cases, trained)}
+    starter.write(records, starter.PATH, trained.version, vectors)
+    print(f"wrote {shown(starter.PATH)}")
+
+
+def _embed_again(place: location.Location, trained: encoder.Encoder) -> None:
+    with Database(place) as database, Bar() as bar:
+        embed_all(database, trained, lambda done: bar.show("embedding", 1.0, f"{done} cases"))
+        index_of(database, trained)
+
+
+def _exists(place: location.Location) -> bool:
+    return not isinstance(place, Path) or place.exists()
+
+
 def _stored(place: location.Location, origin: Origin | None) -> Records:
-    if isinstance(place, Path) and not place.exists():
+    if not _exists(place):
         return Records()
     with Database(place) as database:
         return database.records(origin)

@@ -113,7 +113,11 @@ def _attempt(b: Builder, function: Callable[..., Any], values: Sequence[object])
     program, written, disjoint = _with_aliasing(b, inputs, program)
     reads, requests = tuple(inputs.reads), tuple(b.requests)
     interface = Interface(program.name, reads, tuple(forms), requests, written, disjoint)
-    return Trace(program, interface, tuple(inputs.values), dict(program.examples) | inputs.samples)
+    floats = {
+        v.name: x for v, x in b.assumed.examples.items() if isinstance(x, float | np.floating)
+    }
+    samples = floats | dict(program.examples) | inputs.samples
+    return Trace(program, interface, tuple(inputs.values), samples)
 
 
 def _program(b: Builder, inputs: Inputs, name: str) -> Program:

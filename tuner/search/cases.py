@@ -8,9 +8,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
+import numpy as np
+
 from tuner.embeddings.graph import Graph, encode
 from tuner.pipeline import Choice, Prepared, emit
 from tuner.transforms import recipe as recipes
+from tuner.transforms import walk
 from tuner.transforms.ir import Body
 from tuner.transforms.machine import Machine
 from tuner.transforms.recipe import Recipe
@@ -70,13 +73,26 @@ class Case:
 
 def cases_of(prepared: Prepared, machine: Machine) -> list[Case]:
     groups: dict[str, tuple[Graph, list[Subgraph]]] = {}
+    # What the function computes into an array is not there yet. Old indices are a fair guess.
+    written = walk.written(prepared.program.body)
+    samples = {
+        name: _blank(value) if name in written else value
+        for name, value in prepared.samples.items()
+    }
     for subgraph in prepared.subgraphs:
-        graph = encode(subgraph, machine, prepared.samples)
+        graph = encode(subgraph, machine, samples)
         groups.setdefault(graph.key, (graph, []))[1].append(subgraph)
     return [
         Case(graph, _label(prepared.name, members[0]), tuple(members), prepared, machine)
         for graph, members in groups.values()
     ]
+
+
+def _blank(value: object) -> object:
+    """An array of floats becomes one of the same shape that has nothing to read."""
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+        return np.empty(value.shape, "V0")
+    return value
 
 
 def _label(function: str, subgraph: Subgraph) -> str:

@@ -8,28 +8,48 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
-import numpy as np
 import platformdirs
 
-from tuner.db import DatabaseError, starter
+from tuner.db import starter
 from tuner.db.location import Location, describe
-from tuner.db.records import CaseRecord, EmbeddingRecord, MeasurementRecord, Records
+from tuner.db.records import CaseRecord, Timing
 from tuner.embeddings.encoder import Embedding, Encoder
-from tuner.embeddings.graph import Graph
 from tuner.embeddings.index import Index
+from tuner.embeddings.outlines import Outlines
+from tuner.embeddings.probes import outline
 from tuner.embeddings.ranking import NEIGHBOURS
+from tuner.runtime import host
+from tuner.search.describing import TARGET
+from tuner.search.indexing import embed, index_of
+from tuner.transforms import recipe as recipes
+from tuner.transforms.recipe import Recipe
 
 if TYPE_CHECKING:
     from tuner.db.database import Database
 
-TARGET = "cpu"
+
+Source: TypeAlias = "Database | starter.Starter"
+
+_FOREIGN = 0.05
+"""Times from another machine count as those of a case that is this much farther away."""
+
+_MOST_VISITED = 8 * NEIGHBOURS
 
 
 @dataclass(frozen=True, slots=True)
-class Neighbour:
-    """A stored case, and the time of each recipe tried on it under one set of conditions."""
+class Table:
+    """Seconds by recipe, on one case under one set of conditions. Only these are comparable."""
+
+    case: str
+    machine: str
+    seconds: Mapping[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """A neighbour, as it is stored."""
 
     case: CaseRecord
     distance: float
@@ -52,91 +72,81 @@ def load_encoder(location: Location | None) -> Encoder | None:
     return None
 
 
-def time_tables(measurements: Iterable[MeasurementRecord]) -> dict[str, list[dict[str, float]]]:
-    """For each case, tables of seconds by recipe. Only times within one table are comparable."""
+def time_tables(timings: Iterable[Timing]) -> list[Table]:
+    """The tables that compare two or more recipes."""
     tables: dict[tuple[str, str, str, int], dict[str, float]] = {}
-    for one in measurements:
-        if one.seconds and one.target == TARGET:
-            table = tables.setdefault((one.case, one.machine, one.math, one.threads), {})
-            table[one.recipe] = min(one.seconds, table.get(one.recipe, one.seconds))
-    by_case: dict[str, list[dict[str, float]]] = {}
-    for (case, *_), table in tables.items():
-        if len(table) > 1:
-            by_case.setdefault(case, []).append(table)
-    return by_case
-
-
-class _Starter:
-    """The shipped records, which are read and embedded once in a process."""
-
-    def __init__(self, records: Records) -> None:
-        self.tables = time_tables(records.measurements)
-        self.cases = {case.key: case for case in records.cases if case.key in self.tables}
-        self.recipes = {recipe.key: recipe.text for recipe in records.recipes}
-        self._vectors: dict[str, list[EmbeddingRecord]] = {}
-
-    def embedded(self, encoder: Encoder) -> list[EmbeddingRecord]:
-        if encoder.version not in self._vectors:
-            self._vectors[encoder.version] = _embed(self.cases.values(), encoder)
-        return self._vectors[encoder.version]
+    for case, machine, math, threads, recipe, seconds in timings:
+        table = tables.setdefault((case, machine, math, threads), {})
+        if seconds and (recipe not in table or seconds < table[recipe]):
+            table[recipe] = seconds
+    return [Table(key[0], key[1], tables[key]) for key in sorted(tables) if len(tables[key]) > 1]
 
 
 @lru_cache(maxsize=1)
-def _starter(path: Path) -> _Starter:
-    return _Starter(starter.read(path))
+def _starter(path: Path) -> tuple[starter.Starter, dict[str, Index]]:
+    """The shipped records, which are read once in a process, and their index by encoder."""
+    return starter.Starter(path), {}
 
 
-def _embed(cases: Iterable[CaseRecord], encoder: Encoder) -> list[EmbeddingRecord]:
-    """Leaves out the cases whose graphs this encoder cannot read."""
-    records = []
-    for case in cases:
-        with suppress(ValueError):
-            embedding = encoder.embed(Graph.from_json(case.graph))
-            rows = list(embedding.loops.values())
-            loops = np.stack(rows) if rows else np.zeros((0, 0), np.float32)
-            roles = tuple(embedding.loops)
-            records.append(
-                EmbeddingRecord(case.key, encoder.version, embedding.vector, roles, loops)
-            )
-    return records
+def _starter_index(encoder: Encoder) -> tuple[starter.Starter, Index]:
+    shipped, indexes = _starter(starter.PATH)
+    if encoder.version not in indexes:
+        if (table := shipped.vectors(encoder.version)) is not None:
+            indexes[encoder.version] = Index(table.cases, table.vectors)
+        else:
+            made = embed(shipped.cases().values(), encoder)
+            indexes[encoder.version] = Index([e.case for e in made], [e.vector for e in made])
+    return shipped, indexes[encoder.version]
 
 
 class Neighbourhood:
-    """One index over every known case. Stored cases that are new to the encoder get embedded."""
+    """Every known case. Graphs, measurements and recipes are read for neighbours only."""
 
     def __init__(self, encoder: Encoder, database: Database | None) -> None:
-        self.encoder, self._database = encoder, database
-        self._starter = _starter(starter.PATH)
-        embedded = self._starter.embedded(encoder)
-        self._index = Index()
+        self.encoder = encoder
+        self.outlines = Outlines()
+        """Of the recipes that `recipes` has given."""
+        self._sources: list[tuple[Source, Index]] = [_starter_index(encoder)]
         if database is not None:
-            stored = database.vectors(encoder.version)
-            self._index.add(stored.cases, stored.vectors)
-            fresh = _embed(database.cases_without_embedding(encoder.version), encoder)
-            if fresh:
-                # A database that cannot be written still has neighbours to offer.
-                with suppress(DatabaseError):
-                    database.add(*fresh)
-            embedded = [*embedded, *fresh]
-        self._index.add([one.case for one in embedded], [one.vector for one in embedded])
+            self._sources.insert(0, (database, index_of(database, encoder)))
+        self._recipes: dict[str, Recipe | None] = {}
 
-    def nearest(self, embedding: Embedding) -> list[Neighbour]:
+    def nearest(self, embedding: Embedding) -> list[Found]:
         """The nearest cases on which recipes have been compared, nearest first."""
+        queue = sorted(
+            (distance, number, key)
+            for number, (_, index) in enumerate(self._sources)
+            for key, distance in index.nearest(embedding.vector, _MOST_VISITED)
+        )
+        found: list[Found] = []
         # Cases too light to have been searched are in the index too, with nothing to say.
-        distances = dict(self._index.nearest(embedding.vector, 4 * NEIGHBOURS))
-        sources = [(self._starter.cases, self._starter.tables)]
-        if self._database is not None:
-            tables = time_tables(self._database.measurements(distances))
-            sources.insert(0, (self._database.cases(tables), tables))
-        found = [
-            Neighbour(cases[key], distance, table)
-            for key, distance in distances.items()
-            for cases, tables in sources
-            for table in tables.get(key, ())
-        ]
-        return found[:NEIGHBOURS]
+        while queue and len(found) < NEIGHBOURS:
+            count = max(NEIGHBOURS - len(found), NEIGHBOURS // 2)
+            visited, queue = queue[:count], queue[count:]
+            for number, (source, _) in enumerate(self._sources):
+                if distances := {key: d for d, origin, key in visited if origin == number}:
+                    found += _read(source, distances)
+        return sorted(found, key=lambda one: one.distance)[:NEIGHBOURS]
 
-    def recipe_text(self, key: str) -> str:
-        if key in self._starter.recipes or self._database is None:
-            return self._starter.recipes[key]
-        return self._database.recipes([key])[key].text
+    def recipes(self, keys: Iterable[str]) -> dict[str, Recipe]:
+        """Leaves out those that another version wrote, or that someone has edited."""
+        wanted = set(keys)
+        for source, _ in reversed(self._sources):
+            if missing := wanted - self._recipes.keys():
+                for key, record in source.recipes(missing).items():
+                    self._recipes[key] = None
+                    with suppress(ValueError):
+                        recipe = self._recipes[key] = recipes.from_json(record.text)
+                        self.outlines.add(key, outline(recipe))
+        return {key: found for key in wanted if (found := self._recipes.get(key)) is not None}
+
+
+def _read(source: Source, distances: Mapping[str, float]) -> list[Found]:
+    tables = time_tables(source.timings(distances, TARGET))
+    cases = source.cases({table.case for table in tables})
+    here = host.machine_key()
+    return [
+        Found(cases[one.case], distances[one.case] + _FOREIGN * (one.machine != here), one.seconds)
+        for one in tables
+        if one.case in cases
+    ]

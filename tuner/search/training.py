@@ -1,39 +1,34 @@
-"""Training the encoder from stored measurements."""
+"""Stored measurements as examples for the encoder."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 from tuner.db.records import Records
-from tuner.embeddings import training
+from tuner.embeddings.evaluation import Example
 from tuner.embeddings.graph import Graph
+from tuner.embeddings.outlines import Outlines
+from tuner.embeddings.probes import outline
+from tuner.search.describing import TARGET
 from tuner.search.neighbours import time_tables
+from tuner.transforms import recipe as recipes
 
 
-def examples_of(records: Records) -> list[training.Example]:
+def examples_of(records: Records) -> list[Example]:
     """Leaves out the cases that were encoded for another version of the features."""
-    tables = time_tables(records.measurements)
-    examples = []
+    graphs = {}
     for case in records.cases:
         with suppress(ValueError):
-            graph = Graph.from_json(case.graph)
-            examples += [training.Example(graph, case.family, t) for t in tables.get(case.key, ())]
-    return examples
+            graphs[case.key] = Graph.from_json(case.graph), case.family
+    timings = (one.timing for one in records.measurements if one.target == TARGET)
+    tables = time_tables(filter(None, timings))
+    return [Example(*graphs[one.case], one.seconds) for one in tables if one.case in graphs]
 
 
-def train(
-    sources: Iterable[Records],
-    out: Path,
-    *,
-    seed: int,
-    epochs: int | None,
-    folds: int,
-    progress: Callable[[int, int], None],
-) -> training.Report:
-    """Raises ValueError if the records are too few."""
-    examples = [example for records in sources for example in examples_of(records)]
-    return training.train(
-        examples, out, seed=seed, epochs=epochs or training.EPOCHS, folds=folds, progress=progress
-    )
+def outlines_of(sources: Iterable[Records]) -> Outlines:
+    outlines = Outlines()
+    for record in (recipe for records in sources for recipe in records.recipes):
+        with suppress(ValueError):
+            outlines.add(record.key, outline(recipes.from_json(record.text)))
+    return outlines

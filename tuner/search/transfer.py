@@ -3,44 +3,62 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import takewhile
 
-from tuner.embeddings import ranking
 from tuner.embeddings.graph import Graph
 from tuner.embeddings.matching import match_roles
+from tuner.embeddings.ranking import Neighbour, Ranking
 from tuner.pipeline import Choice
 from tuner.search.neighbours import Neighbourhood
 from tuner.transforms import recipe as recipes
+from tuner.transforms import templates
+from tuner.transforms.recipe import Recipe
+from tuner.transforms.steps import AsWritten, Blas, Blocks, Fuse, Pack, Recompute
 
 
 class Advice:
     """What the neighbours of one case suggest. Legality is left to `recipe.adapt`."""
 
     def __init__(self, neighbourhood: Neighbourhood, graph: Graph) -> None:
-        self._neighbourhood = neighbourhood
-        self._embedding = neighbourhood.encoder.embed(graph)
-        self._neighbours = neighbourhood.nearest(self._embedding)
-        self._evidence = [(one.distance, one.seconds) for one in self._neighbours]
+        self._encoder, self._graph = neighbourhood.encoder, graph
+        self._embedding = self._encoder.embed(graph)
+        found = neighbourhood.nearest(self._embedding)
+        self._recipes = neighbourhood.recipes(key for one in found for key in one.seconds)
+        self._speakers: list[tuple[str, Graph]] = []
+        neighbours = []
+        for one in found:
+            with suppress(ValueError):
+                theirs = Graph.from_json(one.case.graph)
+                seconds = {key: time for key, time in one.seconds.items() if key in self._recipes}
+                neighbours.append(Neighbour(one.distance, seconds, theirs.steps))
+                self._speakers.append((one.case.label, theirs))
+        self._ranking = Ranking(neighbours, graph.steps, neighbourhood.outlines)
 
     def ranked(self, count: int) -> Iterator[Choice]:
         """Up to `count` recipes, in the order in which to try them."""
-        for key, position in ranking.rank(self._evidence, count):
-            if (choice := self._restated(key, position)) is not None:
-                yield choice
+        return (self._restated(key, position) for key, position in self._ranking.best(count))
 
     def cautious(self) -> Choice | None:
         """The recipe to use without measuring it."""
-        picked = ranking.cautious(self._evidence)
+        picked = self._ranking.cautious()
         return None if picked is None else self._restated(*picked)
 
-    def _restated(self, key: str, position: int) -> Choice | None:
-        case = self._neighbours[position].case
-        try:
-            recipe = recipes.from_json(self._neighbourhood.recipe_text(key))
-            used = recipes.roles_used(recipe)
-            if not used <= self._embedding.loops.keys():
-                theirs = self._neighbourhood.encoder.embed(Graph.from_json(case.graph)).loops
-                recipe = recipes.rename_roles(recipe, match_roles(theirs, self._embedding.loops))
-        except ValueError:
-            # Another version wrote it, or someone has edited the database.
-            return None
-        return Choice(recipe, case.label)
+    def _restated(self, key: str, position: int) -> Choice:
+        """A template means the same everywhere. What a search found was fitted to its case."""
+        recipe, (label, theirs) = self._recipes[key], self._speakers[position]
+        if recipe not in templates.TEMPLATES:
+            if not recipes.roles_used(recipe) <= self._embedding.loops.keys():
+                mapping = match_roles(self._encoder.embed(theirs).loops, self._embedding.loops)
+                recipe = recipes.rename_roles(recipe, mapping)
+            if "fuse" in self._graph.steps - theirs.steps:
+                recipe = _with_fusion(recipe)
+        return Choice(recipe, label)
+
+
+def _with_fusion(recipe: Recipe) -> Recipe:
+    """The neighbour had nothing to fuse, so it is like our case only once that is fused."""
+    if any(isinstance(step, Fuse | AsWritten) for step in recipe):
+        return recipe
+    first = tuple(takewhile(lambda s: isinstance(s, Blocks | Blas | Pack | Recompute), recipe))
+    return (*first, Fuse(), *recipe[len(first) :])

@@ -18,9 +18,10 @@ from tuner.pipeline import Choice, Prepared
 from tuner.runtime import host
 from tuner.search.budget import Budget
 from tuner.search.cases import Case, bodies_of, cases_of, choices_of
+from tuner.search.describing import TARGET
 from tuner.search.finals import race
 from tuner.search.ledger import Ledger
-from tuner.search.neighbours import TARGET, Neighbourhood, load_encoder
+from tuner.search.neighbours import Neighbourhood, load_encoder
 from tuner.search.stored import nearest, size_class, stored_choices
 from tuner.search.study import Study
 from tuner.search.transfer import Advice
