@@ -273,6 +273,8 @@ def conjuncts(condition: Expr) -> list[Expr]:
 def select(condition: Expr, a: Expr, b: Expr, name: str = "select") -> Expr:
     if isinstance(condition, Const):
         return a if condition.value else b
+    if (a, b) == (TRUE, FALSE):
+        return condition
     return a if a == b else Op(name, (condition, a, b), a.dtype)
 
 

@@ -12,8 +12,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tuner.transforms import build, walk
-from tuner.transforms.expr import Const, Load, Op, Var
+from tuner.transforms.expr import Buffer, Const, Load, Op, Var
 from tuner.transforms.ir import Body, For, Let, Map, Program, Reduce, Stmt, Update
+from tuner.transforms.loops import TINY
 from tuner.transforms.renaming import Renamer, binders
 from tuner.transforms.specialise import SMALL
 from tuner.transforms.strides import layout
@@ -29,8 +30,8 @@ def unrolled(program: Program) -> Program:
     fixed = set().union(*program.overlaps)
 
     def rule(stmt: Stmt) -> Body:
-        if isinstance(stmt, Reduce):
-            return (_written_out(stmt) if len(stmt.over) == 1 and _sums_planes(stmt) else stmt,)
+        if isinstance(stmt, Reduce) and len(stmt.over) == 1:
+            return (_written_out(stmt),) if _sums_planes(stmt) else _along_rows(stmt, names)
         if not isinstance(stmt, For) or not _is_over_components(stmt):
             return (stmt,)
         if fixed & {thing.name for thing in binders(stmt.body)}:
@@ -111,5 +112,30 @@ def _written_out(reduce: Reduce) -> Stmt:
 def _sums_planes(reduce: Reduce) -> bool:
     axes, counters = ({var for var, _ in part} for part in (reduce.axes, reduce.over))
     planes = [load for load in walk.loads(reduce.value) if axes <= walk.variables(*load.index)]
-    along = walk.variables(*(one.index[layout(one.buffer)[0]] for one in planes))
+    along = walk.variables(*(one.index[layout(one.buffer)[0]] for one in planes if one.index))
     return reduce.accumulate == "sum" and bool(planes) and not counters & along
+
+
+def _along_rows(reduce: Reduce, names: Renamer) -> Body:
+    """`a @ b.T` of small matrices turns `b` first, since short dot products waste their lanes."""
+    (term, depth), axes = reduce.over[0], reduce.axes
+    if len(axes) < 2 or not isinstance(reduce.value, Op) or reduce.value.name != "multiply":
+        return (reduce,)
+    (row, _), (column, width) = axes[-2:]
+    if not all(TINY < (build.integer_of(extent) or 0) <= SMALL for extent in (depth, width)):
+        return (reduce,)
+    for side in reduce.value.args:
+        used = walk.variables(side)
+        if row in used or not {term, column} <= used or len(found := walk.loads(side)) != 1:
+            continue
+        if term in walk.variables(found[0].index[layout(found[0].buffer)[0]]):
+            own = (*(axis for axis in axes[:-1] if axis[0] in used), (term, depth), (column, width))
+            turned = Buffer(names.name("turned"), side.dtype, tuple(extent for _, extent in own))
+            load = Load(turned, tuple(var for var, _ in own))
+            value = build.op(
+                "multiply", (load if arg is side else arg for arg in reduce.value.args)
+            )
+            fresh = walk.Substitution({var: names.var(var.name) for var, _ in own})
+            copy = fresh.body((Map(turned, own, side, span=reduce.span),))
+            return *copy, replace(reduce, value=value)
+    return (reduce,)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tuner.transforms import build, dependences, loops, walk
-from tuner.transforms.expr import Expr
+from tuner.transforms.expr import Expr, Op
 from tuner.transforms.gathering import Effects, Entry, gather
 from tuner.transforms.ir import Body, For, Stmt
 from tuner.transforms.loops import (
@@ -17,6 +17,7 @@ from tuner.transforms.loops import (
     rebased,
     unordered,
 )
+from tuner.transforms.operations import MATHS
 from tuner.transforms.scope import Scope, map_nested, scoped
 
 
@@ -51,6 +52,14 @@ def go_together(first: Body, second: Body) -> bool:
     return alike or bool(walk.written(first) & walk.free(second).keys())
 
 
+def _would_lose_lanes(first: For, second: For) -> bool:
+    """A table of maths functions is made by vectors, which it could not be at the head of rows."""
+    if loops.has_loops(first.body) or not loops.has_loops(second.body):
+        return False
+    exprs = (expr for stmt in walk.statements(first.body) for expr in walk.expressions(stmt))
+    return any(isinstance(node, Op) and node.name in MATHS for node in walk.subexpressions(*exprs))
+
+
 def _equal(a: Expr, b: Expr, scope: Scope) -> bool:
     return a == b or scope.facts.same(a, b)
 
@@ -62,7 +71,7 @@ def fuse(body: Body, scope: Scope, depth: int, refusals: list[str] | None = None
 
     def join(first: Stmt, second: Stmt) -> Stmt | None:
         assert isinstance(first, For) and isinstance(second, For)
-        if not go_together((first,), (second,)):
+        if not go_together((first,), (second,)) or _would_lose_lanes(first, second):
             return None
         try:
             return merge(first, second, scope)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tuner.transforms import aliasing, build
-from tuner.transforms.expr import ONE, Address, Buffer, Const, Expr, Load, Op, Var
+from tuner.transforms.expr import INDEX, ONE, Address, Buffer, Const, Expr, Load, Op, Var
 from tuner.transforms.ir import (
     Body,
     Check,
@@ -72,7 +72,8 @@ def _size(stmt: Stmt) -> int:
 
 def _is_cheap(value: Expr, axes: set[Var]) -> bool:
     """Whether computing it again costs no more than loading it. Broadcast operands are cached."""
-    names = [node.name for node in subexpressions(value) if isinstance(node, Op)]
+    operations = (node for node in subexpressions(value) if isinstance(node, Op))
+    names = [op.name for op in operations if op.dtype != INDEX or variables(op) & axes or loads(op)]
     costly = any(name in MATHS or name in DIVISIONS or name in ("choose", "wrap") for name in names)
     sources = [load.buffer for load in loads(value) if axes <= variables(*load.index)]
     if len(sources) == 2 and sources[0] == sources[1]:

@@ -84,16 +84,16 @@ def _hints(fused: Schedule) -> Values:
 
 
 def _products(start: Schedule) -> Values:
+    """`inside` takes the products that are left within the fused and parallel loops."""
     blocks = _tried(Blocks(), start)
     found: Values = {"blocks": (0, 8, 16, 32, 64, 128)} if blocks else {}
     for base in filter(None, (start, blocks)):
         if everything := _tried(Blas(), base):
-            found["blas"] = NONE, "serial", "parallel"
+            found["blas"] = NONE, "serial", "parallel", "inside"
             matrices = _tried(Gemm(), base)
             if not matrices or matrices.body != everything.body:
                 found["blas.vectors"] = True, False
         if "pack" not in found and _tried(Pack(), base):
-            # `inside` packs what is left within the fused and parallel loops.
             found["pack"] = NONE, "serial", "parallel", "inside"
             found |= {"pack.rows": (8, 4, 5, 6, 12), "pack.vectors": (2, 1, 3, 4)}
     return found

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import takewhile
+from itertools import dropwhile
 from typing import Any, TypeAlias
 
 from tuner.transforms.probing import LEVELS, NONE, dimensions
@@ -87,13 +87,17 @@ def _packing(point: Point, parallel: bool) -> Pack:
     return Pack(parallel, point.get("pack.rows", 8), point.get("pack.vectors", 2))
 
 
+def _calls(point: Point, parallel: bool) -> Blas:
+    return (Blas if point.get("blas.vectors", True) else Gemm)(parallel)
+
+
 def _products(point: Point) -> Iterator[Step]:
     if point.get("written"):
         yield AsWritten()
     if point.get("blocks"):
         yield Blocks(point["blocks"])
-    if "blas" in point:
-        yield (Blas if point.get("blas.vectors", True) else Gemm)(point["blas"] == "parallel")
+    if point.get("blas") in ("serial", "parallel"):
+        yield _calls(point, point["blas"] == "parallel")
     if point.get("pack") in ("serial", "parallel"):
         yield _packing(point, point["pack"] == "parallel")
 
@@ -120,6 +124,8 @@ def _nests(point: Point) -> Iterator[Step]:
     if "parallel" in point:
         chunk = point.get("chunk", 1) if is_open("chunk", point) else 1
         yield Parallelise(point["parallel"], point.get("schedule", "static"), chunk)
+    if point.get("blas") == "inside":
+        yield _calls(point, False)
     if point.get("pack") == "inside":
         yield _packing(point, False)
     factors = ((role, point.get(f"jam.{role}", 1)) for role in reversed(LEVELS))
@@ -137,11 +143,10 @@ def point_of(recipe: Recipe, dimensions: Dimensions) -> dict[str, Any]:
         for name, wanted in _coordinates(step, dimensions).items():
             if name in dimensions:
                 point[name] = _nearest(name, wanted, dimensions[name])
-    earlier = takewhile(lambda step: not isinstance(step, Pack), recipe)
-    if point.get("pack", NONE) != NONE and any(
-        isinstance(s, Fuse | Pipeline | Parallelise) for s in earlier
-    ):
-        point["pack"] = "inside"
+    later = tuple(dropwhile(lambda s: not isinstance(s, Fuse | Pipeline | Parallelise), recipe))
+    for name, kind in (("pack", Pack), ("blas", Blas)):
+        if name in point and any(isinstance(step, kind) for step in later):
+            point[name] = "inside"
     closed = (name for name in point if is_parameter(name) and not is_open(name, point))
     return point | {name: dimensions[name][0] for name in closed}
 

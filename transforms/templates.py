@@ -83,6 +83,7 @@ TEMPLATES: tuple[Recipe, ...] = (
     # Products over any semiring: packed on their own or within a batch, then unpacked.
     (Pack(), Fuse(), *_PLAIN),
     (Fuse(2), _THREADS, Pack(parallel=False), _VECTORS),
+    (Fuse(2), _THREADS, Blas(parallel=False), _VECTORS),
     (Pipeline("tiles", 64), Pack(parallel=False), *_PLAIN),
     (Pipeline("tiles", 64), Pack(parallel=False), _THREADS, Vectorise("next", 2)),
     (Interchange("next", "inner"), _THREADS, UnrollJam("third", 4), _VECTORS),

@@ -374,3 +374,27 @@ def test_the_last_vector_of_a_row_that_is_updated_in_place(function, dtype):
         return tuple((9 * normal(23, n + 1, seed=k)).astype(dtype)[:, :n] for k in range(2))
 
     check(function, make, lengths=range(2, 40))
+
+
+@pytest.mark.parametrize("dtype", COMPLEX)
+def test_complex_sums_and_products_stay_interleaved(dtype, every_size):
+    def turned(a, b):
+        w = a[0]
+        for i in range(1, len(a)):
+            t = w * a[i] - np.conj(b[i]) * a[i]
+            b[i] += -t * w
+            a[i] = t + t**2
+
+    source = check(turned, pair(dtype, special=False), exact=False)
+    assert "factor" in source and "_load(" not in source
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_both_sides_of_a_triangular_mask_take_vectors(dtype):
+    def masked(a, k):
+        rows, columns = np.arange(len(a))[:, None], np.arange(len(a))
+        return np.where(columns <= rows + k, a + 1, a * 2)
+
+    for k in (-5, 0, 11):
+        source = check(masked, lambda n: (numbers(dtype, n, n), k))  # noqa: B023
+        assert source.count(toolchain.VECTOR_MARK) == 2

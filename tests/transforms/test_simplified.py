@@ -137,3 +137,16 @@ def test_a_small_window_is_one_expression(dtype):
 
     assert "maximum over" not in shown(pooled, *image())
     agree(pooled, image, exact=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex64])
+def test_a_small_transposed_operand_is_turned_first(dtype):
+    def sandwiched(m, stack):
+        return m @ stack @ m.conj().T, stack @ stack.transpose(0, 2, 1)
+
+    def matrices():
+        unit = dtype(1 + 2j if dtype == np.complex64 else 1)
+        return normal(6, 7).astype(dtype) * unit, normal(40, 7, 7).astype(dtype) * unit
+
+    assert "turned" in shown(sandwiched, *matrices())
+    agree(sandwiched, matrices)

@@ -15,7 +15,7 @@ from tuner.transforms.loops import Changing, coefficient, extent, is_tiny, retir
 from tuner.transforms.scope import Scope
 from tuner.transforms.steps.isolation import rewrite_products
 from tuner.transforms.steps.neighbours import absorbed, with_prologues
-from tuner.transforms.steps.products import Loops, Nest, counters, pace, trips
+from tuner.transforms.steps.products import Loops, Nest, counters, is_small, pace, trips
 from tuner.transforms.steps.schedule import Schedule, Step
 
 _ROUTINES = {"float32": "sgemm", "float64": "dgemm"}
@@ -59,7 +59,10 @@ class Blas(Step):
             found = nest and _Product.of(nest, scope)
             if not found or (schedule.subgraph.math == "exact" and found.is_scaled):
                 return None
-            return found if vectors or found.columns else None
+            if vectors:
+                return found
+            small = is_small(found.rows, found.columns, found.depth)
+            return found if found.columns and not small else None
 
         nest = Nest.of(stmt)
         if not nest or not (product := recognised(nest)):

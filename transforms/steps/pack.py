@@ -17,7 +17,7 @@ from tuner.transforms.steps.blocking import Blocking, Share
 from tuner.transforms.steps.isolation import rewrite_products
 from tuner.transforms.steps.microkernel import MicroKernel
 from tuner.transforms.steps.neighbours import absorbed, gathered
-from tuner.transforms.steps.products import Product, trips
+from tuner.transforms.steps.products import Product, is_small, trips
 from tuner.transforms.steps.schedule import Schedule, Step
 from tuner.transforms.steps.stretches import unravelled
 
@@ -50,6 +50,8 @@ class Pack(Step):
             if not (found := gathered(before, stmt, after, scope)):
                 return None
             before, product, after = found
+            if is_small(product.rows[-1:], product.columns[-1:], product.depth):
+                return None
             return before + self._packed(product, scope, schedule, names), after
 
         body = absorbed(schedule.body, schedule.scope, names, lambda store: bool(store.accumulate))

@@ -11,6 +11,7 @@ from tuner.transforms.expr import ZERO, Expr, Load, Op, Var, is_complex
 from tuner.transforms.ir import Body, For, If, Let, Stmt, Store
 from tuner.transforms.loops import TINY, coefficient, extent, wrapped
 from tuner.transforms.scope import Scope, scoped_loops
+from tuner.transforms.specialise import SMALL
 from tuner.transforms.strides import step_cost
 
 Loops = tuple[For, ...]
@@ -80,6 +81,11 @@ def counters(loops: Iterable[For]) -> set[Var]:
 
 def trips(loops: Iterable[For]) -> Expr:
     return build.product(map(extent, loops))
+
+
+def is_small(*groups: Loops) -> bool:
+    """Whether a product with these sides is over before a call or a packing would be."""
+    return all(0 < (build.integer_of(trips(loops)) or 0) <= SMALL for loops in groups)
 
 
 def leaves(value: Expr) -> Iterator[Expr]:

@@ -39,6 +39,25 @@ def split(loop: For, scope: Scope, names: Renamer) -> tuple[Body, For, Body]:
     )
 
 
+def halves(loop: For, scope: Scope, names: Renamer) -> tuple[For, For] | None:
+    """The loop on either side of its only comparison, as a triangular mask parts a row."""
+    cuts = _Cuts(loop, scope)
+    if len(cuts.values) != 1 or not cuts.is_halved:
+        return None
+    ((comparison, _),), (threshold,) = cuts.values.items(), cuts.starts + cuts.stops
+    middle = scope.facts.minimum(scope.facts.maximum(loop.lower, threshold), loop.upper)
+
+    def decided(holds: bool) -> Body:
+        value = TRUE if holds else FALSE
+        body = walk.rewrite_expressions(loop.body, lambda e: value if e == comparison else e)
+        return walk.rewrite_statements(body, _taken)
+
+    below = replace(loop, upper=middle, body=decided(not cuts.starts))
+    (above,) = names.copy((replace(loop, lower=middle, body=decided(bool(cuts.starts))),))
+    assert isinstance(above, For)
+    return below, above
+
+
 def _edge(loop: For, end: Expr, scope: Scope, names: Renamer) -> Body:
     """An edge of at most one iteration is no loop, and its boundary case is decided here."""
     if not scope.facts.at_most(extent(loop), 1):
@@ -76,6 +95,8 @@ class _Cuts:
         self.starts: list[Expr] = []
         self.stops: list[Expr] = []
         self.values: dict[Expr, Expr] = {}
+        self.is_halved = False
+        """Whether a comparison may change far from both ends."""
         self._var, self._scope, self._facts = loop.var, scope, scope.inside(loop).facts
         self._changing = Changing.within(loop.body, scope)
         exprs = (expr for stmt in walk.statements(loop.body) for expr in walk.expressions(stmt))
@@ -153,6 +174,7 @@ class _Cuts:
         if natural is not None and (cut := self._threshold(natural)):
             self._keep(*cut)
             self.values[comparison] = TRUE
+            self.is_halved |= not is_edge and not unequal
 
     def _without_overflow(self, natural: Expr) -> Expr | None:
         """With a limit such as `sys.maxsize` brought in to where sums with it cannot wrap."""

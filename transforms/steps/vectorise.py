@@ -30,7 +30,7 @@ from tuner.transforms.steps.lanes import LANE, side_by_side, with_rows_copied
 from tuner.transforms.steps.masking import masked
 from tuner.transforms.steps.promotion import promoted
 from tuner.transforms.steps.schedule import Schedule, Step, is_point_loop
-from tuner.transforms.steps.splitting import split
+from tuner.transforms.steps.splitting import halves, split
 from tuner.transforms.strides import is_stretch, lanes
 from tuner.transforms.variation import Variation
 
@@ -72,8 +72,7 @@ class Vectorise(Step):
             if loop.kind in THREADED and has_loops(loop.body):
                 return (*lets, self._in_batches(loop, width, scope, names))
             usual, plain = _without_stretches(loop, scope)
-            front, interior, back = split(plain, scope, names)
-            body = front + self._innermost(interior, width, scope, names) + back
+            body = self._in_pieces(plain, width, scope, names)
             if usual != TRUE:
                 body = (If(usual, body, retired(names.copy((loop,))), span=loop.span),)
             return lets + body
@@ -83,6 +82,14 @@ class Vectorise(Step):
     def describe(self) -> str:
         branches = "" if self.masks else ", keeping branches"
         return f"vectorise the {self.loop} loop ({self.vectors} at a time{branches})"
+
+    def _in_pieces(self, loop: For, width: int, scope: Scope, names: Renamer) -> Body:
+        if loop.kind == "serial" and (both := halves(loop, scope, names)):
+            with suppress(Refusal):
+                busy = (half for half in both if walk.written(half.body) or checks(half.body))
+                return sum((self._innermost(half, width, scope, names) for half in busy), ())
+        front, interior, back = split(loop, scope, names)
+        return front + self._innermost(interior, width, scope, names) + back
 
     def _innermost(self, loop: For, width: int, scope: Scope, names: Renamer) -> Body:
         if loop.kind != "serial":

@@ -101,7 +101,7 @@ TEMPLATES = {
     $M odd = ~((s > $K($smallest * 0x1p60)) & (s < $K($inf))) & ((x != 0) | (w != 0)); {_TWO}""",
 }
 COMPLEX_TEMPLATES = {
-    "exp": f"""$T x | $R size = $exp(x.re);
+    "exp": f"""$T x | $R size = $any(x.re != 0) ? $exp(x.re) : $K(1);
     $T y = {{size * $cos(x.im), size * $sin(x.im)}};
     $M odd = ~((x.re < $K($exp_tame)) & ($absolute(x.im) < $K($inf))); {_ONE}""",
 }

@@ -12,6 +12,7 @@ from tuner.codegen.expressions import Spelling
 from tuner.codegen.sums import MOST_BLOCKS, outer_scalars
 from tuner.codegen.text import Text
 from tuner.codegen.vector.helpers import Helpers
+from tuner.codegen.vector.interleaved import interleaved_type, write_interleaved
 from tuner.codegen.vector.narrowing import narrowed
 from tuner.codegen.vector.sharing import shared
 from tuner.codegen.vector.statements import Statements, is_costly
@@ -101,6 +102,9 @@ class VectorLoop:
 
     def write(self) -> None:
         out, c, loop = self._out, self._c, self._loop
+        if not self._totals and (dtype := interleaved_type(loop)):
+            write_interleaved(loop, dtype, out, c, self._target.vector_bytes)
+            return
         trips = build.integer_of(build.sub(loop.upper, loop.lower))
         with out.braces():
             # An end far below the start would wrap around when a vector is taken from it.
