@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from tuner.db import rows, schema
 from tuner.db.location import Choice, resolve
@@ -85,8 +84,9 @@ class Database:
         with self._store.transaction(write=True) as connection:
             for table, batch in batches.items():
                 if batch:
+                    insert = self._store.insert(table, replacing=table in _REPLACED)
                     # Writers that lock rows in the same order cannot deadlock on a server.
-                    connection.execute(self._insert(table), [batch[key] for key in sorted(batch)])
+                    connection.execute(insert, [batch[key] for key in sorted(batch)])
 
     def replace_graphs(self, graphs: Mapping[str, str]) -> None:
         """Give cases, by key, new graphs. The embeddings of their old ones are dropped."""
@@ -235,13 +235,6 @@ class Database:
             tuple(self.recipes(measurement.recipe for measurement in measurements).values()),
             tuple(measurements),
         )
-
-    def _insert(self, table: sa.Table) -> sa.Insert:
-        insert = sqlite.insert(table) if self._store.is_file else postgresql.insert(table)
-        if table not in _REPLACED:
-            return insert.on_conflict_do_nothing()
-        values = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
-        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=values)
 
     def _select(
         self,

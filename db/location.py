@@ -14,6 +14,7 @@ Choice: TypeAlias = str | os.PathLike[str] | None
 """What a user may pass as `db=`. A `Location` is one too, and resolves to itself."""
 
 _URL = re.compile(r"(?P<kind>[a-z][a-z0-9]+)(\+\w+)?://(?P<rest>.*)", re.DOTALL)
+_MISTYPED = re.compile(r"\s*(\w+:)?postgres(ql)?(\+\w+)?(:|//)|.*\bpassword\s*=", re.IGNORECASE)
 
 
 def resolve(db: Choice = None) -> Location:
@@ -25,6 +26,11 @@ def resolve(db: Choice = None) -> Location:
         return platformdirs.user_data_path("kindred-tuner", appauthor=False) / "tuning.db"
     if isinstance(chosen, str) and (url := _URL.fullmatch(chosen)):
         return _from_url(chosen, url["kind"], url["rest"])
+    if _MISTYPED.match(os.fspath(chosen)):
+        # As a file's name, a password would show in every message. So the text is not repeated.
+        raise DatabaseError(
+            "the database", "malformed URL; expected postgresql://USER@HOST:PORT/NAME"
+        )
     return _from_path(chosen)
 
 
@@ -32,8 +38,8 @@ def describe(location: Location) -> str:
     """Name a location for people, with any password hidden."""
     if isinstance(location, Path):
         return str(location)
-    hidden = re.sub(r"([?&]\w*password=)[^&]*", r"\1***", location)
-    return re.sub(r"(://[^:/]*:).*@", r"\1***@", hidden)
+    hidden = re.sub(r"(?is)([?&]\w*password=).*", r"\1***", location)
+    return re.sub(r"(?s)(://[^:/]*:)(.*(?=@)|(?!\d*([/?]|$))[^/@\]]*(?=/|$))", r"\1***", hidden)
 
 
 def _from_path(path: str | os.PathLike[str]) -> Path:

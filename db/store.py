@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, IntegrityError, SQLAlchemyError
 
 from tuner.db import files, schema
@@ -15,17 +16,22 @@ from tuner.db.revisions import HEAD, VERSION_TABLE, recognise
 
 # Any constant would do: it names the PostgreSQL lock under which the schema changes.
 _MIGRATION_LOCK = 0x4B54554E
+_CONNECTING = {"connect_timeout": "10", "client_encoding": "utf8"}
 
 
 class Store:
-    """Hands out transactions, and turns every failure in them into a `DatabaseError`."""
+    """Hands out transactions, and turns every failure in them into a `DatabaseError`.
 
-    def __init__(self, location: Location) -> None:
+    One that is `read_only` creates nothing, and each of its transactions sees one snapshot.
+    """
+
+    def __init__(self, location: Location, *, read_only: bool = False) -> None:
         self.name = describe(location)
         self.is_file = isinstance(location, Path)
-        self._engine = (
-            _file_engine(location) if isinstance(location, Path) else _server_engine(location)
-        )
+        if isinstance(location, Path):
+            self._engine = _file_engine(location, read_only)
+        else:
+            self._engine = _server_engine(location, read_only)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -40,6 +46,14 @@ class Store:
                 yield connection
         except SQLAlchemyError as error:
             raise self._explain(error) from error
+
+    def insert(self, table: sa.Table, *, replacing: bool) -> sa.Insert:
+        """A statement that replaces the row with the same identity, or else leaves it alone."""
+        insert = sqlite.insert(table) if self.is_file else postgresql.insert(table)
+        if not replacing:
+            return insert.on_conflict_do_nothing()
+        values = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
+        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=values)
 
     def revision(self, connection: sa.Connection) -> str | None:
         """The schema's version, or None for an empty database. Refuses one we cannot use."""
@@ -87,15 +101,17 @@ def server_stamps(url: str, program: str, machine: str, math: str, target: str) 
         store.close()
 
 
-def _file_engine(path: Path) -> sa.Engine:
+def _file_engine(path: Path, read_only: bool) -> sa.Engine:
     files.check(path)
+    if read_only and not path.exists():
+        raise DatabaseError(str(path), "no such file")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise DatabaseError(str(path), f"cannot create its folder: {error.strerror}") from error
 
     def connect() -> sqlite3.Connection:
-        connection = files.connect(path, "rwc")
+        connection = files.connect(path, "ro" if read_only else "rwc")
         connection.execute("PRAGMA foreign_keys = ON")
         return connection
 
@@ -104,14 +120,24 @@ def _file_engine(path: Path) -> sa.Engine:
     return sa.create_engine("sqlite://", creator=connect, poolclass=sa.NullPool)
 
 
-def _server_engine(url: str) -> sa.Engine:
+def _server_engine(url: str, read_only: bool) -> sa.Engine:
+    name = describe(url)
+    if name != url and (url.count("@") > 1 or "@" in url.partition("password=")[2]):
+        # The rest of the password would be taken for a host, and show in messages.
+        raise DatabaseError(name, "malformed URL; write any @ but the one before the host as %40")
+    snapshot = {"isolation_level": "REPEATABLE READ", "postgresql_readonly": True}
     try:
-        return sa.create_engine(url, pool_pre_ping=True)
+        parsed = sa.make_url(url.replace("postgresql://", "postgresql+psycopg://", 1))
+        return sa.create_engine(
+            parsed.set(query={**_CONNECTING, **parsed.query}),
+            pool_pre_ping=True,
+            execution_options=snapshot if read_only else {},
+        )
     except ImportError as error:
+        package = "'kindred-tuner[postgres]'" if error.name in (None, "psycopg") else error.name
+        raise DatabaseError(name, f"its driver is missing: pip install {package}") from error
+    except (ArgumentError, ValueError):
+        # The cause may quote the URL.
         raise DatabaseError(
-            describe(url), f"its driver is missing; install the package {error.name}"
-        ) from error
-    except (ArgumentError, ValueError) as error:
-        raise DatabaseError(
-            describe(url), "malformed URL; expected postgresql://USER@HOST:PORT/NAME"
-        ) from error
+            name, "malformed URL; expected postgresql://USER@HOST:PORT/NAME"
+        ) from None

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests import postgres
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_folders(tmp_path_factory):
@@ -15,6 +17,18 @@ def _private_folders(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _private_database(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TUNER_DB", str(tmp_path_factory.mktemp("db") / "tuning.db"))
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with postgres.server() as started:
+        yield started
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    """An empty database on a real server."""
+    return postgres_server.new_database()
 
 
 def pytest_addoption(parser):

@@ -13,6 +13,11 @@ from tuner.db.peek import stamps
 from tuner.db.records import Records
 
 
+@pytest.fixture(params=["file", "server"])
+def location(request, location):
+    return location if request.param == "file" else request.getfixturevalue("postgres_url")
+
+
 def test_records_survive_reopening_whatever_their_order(location):
     with Database(location) as database:
         database.add(*reversed(list(RECORDS)))
@@ -91,6 +96,18 @@ def test_each_encoder_has_its_own_vectors(database):
     assert database.vectors("v3").vectors.shape == (0, 0)
     assert database.cases_without_embedding("v1") == []
     assert database.cases_without_embedding("v2") == [case("b", "user")]
+
+
+def test_a_new_graph_drops_the_embeddings_of_the_old_one(database):
+    database.add(*RECORDS, embedding("a"), embedding("b"))
+    database.replace_graphs({"a": "{}"})
+    assert database.cases_without_embedding("v1") == [replace(case("a"), graph="{}")]
+    assert database.cases()["b"] == case("b", "user")
+
+
+def test_what_has_been_tried(database):
+    database.add(*RECORDS)
+    assert database.tried(["tiled", "absent"], "fast", "cpu") == [("machine", "b", "tiled")]
 
 
 def test_a_tuning_replaces_only_its_own_row(database):

@@ -1,3 +1,5 @@
+import sys
+import traceback
 from pathlib import Path
 
 import pytest
@@ -40,7 +42,26 @@ def test_passwords_are_hidden():
     assert describe("postgresql://server/db?password=x") == "postgresql://server/db?password=***"
 
 
-def test_an_unknown_driver_is_refused_without_showing_the_password():
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql+nothing://me:secret@/db",
+        "postgresql://me:very@secret@127.0.0.1/db",
+        "postgresql://me:secret/db",
+        "postgresql:/me:secret@127.0.0.1/db",
+        "PostgreSQL://me:secret@127.0.0.1/db",
+        "host=127.0.0.1 password=secret",
+    ],
+)
+def test_a_malformed_url_is_refused_without_showing_the_password(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(DatabaseError, match="malformed URL") as caught:
-        Database("postgresql+nothing://me:secret@/db")
-    assert "secret" not in str(caught.value)
+        Database(url)
+    assert "secret" not in "".join(traceback.format_exception(caught.value))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_driver_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    with pytest.raises(DatabaseError, match=r"kindred-tuner\[postgres\]"):
+        Database("postgresql:///db")

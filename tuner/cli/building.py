@@ -12,9 +12,10 @@ from typing import Protocol
 
 from tuner.cli import checkout
 from tuner.cli.calls import Call, calls_of, in_rounds
+from tuner.cli.cluster import Cluster
 from tuner.cli.discovery import PREFIX, Source, discover
-from tuner.cli.loading import LoadError, example_of, imported
-from tuner.cli.measuring import Answer, Job, Measurers
+from tuner.cli.loading import LoadError, example_of, files_needed, imported
+from tuner.cli.measuring import Answer, Job, Measurers, ProcessLost
 from tuner.cli.terminal import Bar, ExitCode, Stop, duration, output_diverted, say
 from tuner.db import location
 from tuner.db.database import Database
@@ -48,7 +49,17 @@ class _ThisHost:
         self._threads.shutdown()
 
 
-def run(paths: Sequence[Path], only: Collection[str], db: location.Choice, math: Math) -> ExitCode:
+def _workers(scheduler: str | None) -> Workers:
+    return _ThisHost() if scheduler is None else Cluster(scheduler)
+
+
+def run(
+    paths: Sequence[Path],
+    only: Collection[str],
+    db: location.Choice,
+    math: Math,
+    scheduler: str | None,
+) -> ExitCode:
     if not paths:
         if (corpus := checkout.kernels()) is None:
             raise Stop("name a folder of kernels: datasets/kernels exists only in a checkout")
@@ -59,7 +70,7 @@ def run(paths: Sequence[Path], only: Collection[str], db: location.Choice, math:
     total = sum(len(source.functions) for source in findings.sources)
     if not total:
         raise Stop(f"nothing to measure: no function f here has an {PREFIX}f() beside it")
-    with output_diverted(), closing(_ThisHost()) as workers, Database(db) as database:
+    with output_diverted(), closing(_workers(scheduler)) as workers, Database(db) as database:
         table = Table(database, templates.TEMPLATES, math)
         build = _Build(table, math, findings.sources)
         build.run(workers)
@@ -71,12 +82,20 @@ def run(paths: Sequence[Path], only: Collection[str], db: location.Choice, math:
     return ExitCode.FAILED if build.failed or findings.problems else ExitCode.OK
 
 
+def _answer(future: Future[Answer]) -> Answer:
+    try:
+        return future.result()
+    except ProcessLost as error:
+        return str(error)
+
+
 class _Build:
     def __init__(self, table: Table, math: Math, sources: Sequence[Source]) -> None:
         self._table = table
         self._math: Math = math
         self.stored = 0
         self.failed: list[str] = []
+        self._files: dict[Source, tuple[Path, ...]] = {}
         self._calls = in_rounds(call for source in sources for call in self._calls_in(source))
         self._done = self._measured = 0
         self._latest = time.monotonic()
@@ -87,24 +106,27 @@ class _Build:
         running: dict[Future[Answer], Call] = {}
         try:
             while waiting or running:
-                while waiting and len(running) < workers.room():
-                    job = Job(
-                        waiting.popleft(), self._math, self._table.templates, self._table.tried
-                    )
-                    running[workers.submit(job)] = job.call
+                for _ in range(min(len(waiting), workers.room() - len(running))):
+                    call = waiting.popleft()
+                    running[workers.submit(self._job(call))] = call
                 with Bar() as bar:
                     oldest = str(next(iter(running.values())))
                     bar.show(oldest, self._done / len(self._calls), self._left.lstrip("; "))
                     # The limit is for workers that join a cluster meanwhile.
                     wait(running, 5.0, FIRST_COMPLETED)
                 self._collect(running)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, Stop):
             self._collect(running)
             raise
+
+    def _job(self, call: Call) -> Job:
+        table, files = self._table, self._files[call.source]
+        return Job(call, self._math, table.templates, table.tried, files, Path.cwd())
 
     def _calls_in(self, source: Source) -> Iterator[Call]:
         try:
             with imported(source) as module:
+                self._files[source] = files_needed(source)
                 for name in source.functions:
                     try:
                         yield from calls_of(source, example_of(module, source.path, name))
@@ -114,8 +136,8 @@ class _Build:
             self._fail(source.functions, str(error))
 
     def _collect(self, running: dict[Future[Answer], Call]) -> None:
-        for future in [future for future in running if future.done()]:
-            answer = future.result()
+        answers = {future: _answer(future) for future in running if future.done()}
+        for future, answer in sorted(answers.items(), key=lambda pair: isinstance(pair[1], Stop)):
             if isinstance(answer, Stop):
                 raise answer
             count = 0 if isinstance(answer, str) else self._table.store(answer)

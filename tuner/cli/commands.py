@@ -61,8 +61,8 @@ def tune(
     """Tune each function f that has an example_f() returning its arguments, or use --run.
 
     Other commands: `tune run script.py` runs an unedited program on its tuned code, `tune build`
-    measures kernels for the database, and `tune train` trains the encoder on them. Write a folder
-    with one of those names as ./build.
+    measures kernels for the database, `tune train` trains the encoder on them, and `tune merge`
+    joins databases. Write a folder with one of those names as ./build.
     """
     if target != "cpu":
         raise Stop(f"this version cannot tune for --target {target}; it supports only cpu")
@@ -80,11 +80,31 @@ def build(
     math: MathOption = MathMode.safe,
     only: OnlyOption = None,
     db: DatabaseOption = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Measure on the workers of this Dask scheduler."),
+    ] = None,
 ) -> ExitCode:
     """Measure every shared recipe on every kernel, at several sizes. Resumes where it stopped."""
     from tuner.cli import building
 
-    return building.run(paths or (), only or (), db, math.value)
+    return building.run(paths or (), only or (), db, math.value, scheduler)
+
+
+def merge(
+    sources: Annotated[list[str], typer.Argument(metavar="PATH|URL...", show_default=False)],
+    db: DatabaseOption = None,
+) -> ExitCode:
+    """Add other databases to yours. They stay as they are, and doing it again changes nothing."""
+    if not all(sources):
+        raise Stop("a source is empty: give a file's path or a URL")
+    from tuner.db import location, merging
+
+    for name, counts in merging.merge(sources, db):
+        changes = ", ".join(f"{table} {count}" for table, count in counts.items() if count)
+        print(f"{name}: {changes or 'nothing new'}")
+    print(f"Merged into {location.describe(location.resolve(db))}")
+    return ExitCode.OK
 
 
 def train(
@@ -110,7 +130,7 @@ def train(
     return training.run(db, ship, starter_only, seed=seed, epochs=epochs, folds=folds)
 
 
-_VERBS: dict[str, Callable[..., ExitCode]] = {"build": build, "train": train}
+_VERBS: dict[str, Callable[..., ExitCode]] = {"build": build, "merge": merge, "train": train}
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

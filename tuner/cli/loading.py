@@ -84,7 +84,7 @@ def example_of(module: ModuleType, path: Path, name: str) -> Example:
 def imported(source: Source) -> Iterator[ModuleType]:
     """The module, with its folder on the path. Afterwards, the user's modules are forgotten."""
     root, parts = _place(source)
-    folders = list(dict.fromkeys([root, source.path.parent, source.top, Path.cwd()]))
+    folders = _folders(source)
     path, argv, before = sys.path[:], sys.argv, set(sys.modules)
     sys.path[:] = [str(root), *path, *map(str, folders[1:])]
     sys.argv = [str(source.path)]
@@ -98,6 +98,22 @@ def imported(source: Source) -> Iterator[ModuleType]:
         for name in [name for name in added if _is_users(name, folders)]:
             del sys.modules[name]
         sys.path[:], sys.argv = path, argv
+
+
+def files_needed(source: Source) -> tuple[Path, ...]:
+    """While it is `imported`: the user's modules that are loaded, and those beside it."""
+    folders = _folders(source)
+    loaded = [
+        vars(module)
+        for name, module in list(sys.modules.items())
+        if _is_users(name, folders) and module
+    ]
+    files = {Path(names["__file__"]) for names in loaded if names.get("__file__")}
+    return tuple(sorted(filter(Path.is_file, {*files, *source.path.parent.glob("*.py")})))
+
+
+def _folders(source: Source) -> list[Path]:
+    return list(dict.fromkeys([_place(source)[0], source.path.parent, source.top, Path.cwd()]))
 
 
 def _place(source: Source) -> tuple[Path, list[str]]:

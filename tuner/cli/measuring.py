@@ -13,7 +13,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import TypeAlias
+
+from threadpoolctl import threadpool_limits
 
 from tuner.cli.calls import Call
 from tuner.cli.failures import explain
@@ -35,6 +38,14 @@ class Job:
     math: Math
     templates: tuple[Recipe, ...]
     tried: Tried
+    files: tuple[Path, ...]
+    """What another host needs in order to import the call's source."""
+    folder: Path
+    """The working folder."""
+
+
+class ProcessLost(Exception):
+    """The process ended before it answered."""
 
 
 class Measurers:
@@ -50,7 +61,7 @@ class Measurers:
     def measure(self, job: Job) -> Answer:
         with self._lock:
             if self._closed:
-                return "the build has ended"
+                raise ProcessLost("the build has ended")
             self._idle = [pair for pair in self._idle if pair[0].poll() is None]
             process, connection = self._idle.pop() if self._idle else self._start()
         try:
@@ -60,7 +71,7 @@ class Measurers:
             connection.close()
             code = process.wait()
             how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
-            return f"the process that ran it ended ({how})"
+            raise ProcessLost(f"the process that ran it ended ({how})") from None
         with self._lock:
             self._idle.append((process, connection))
         return answer
@@ -90,10 +101,9 @@ class Measurers:
 
 
 def _measure(job: Job) -> Answer:
-    from threadpoolctl import threadpool_limits
-
     call = job.call
     try:
+        os.chdir(job.folder)
         # Idle BLAS threads spin, and would do so into somebody's turn.
         with Turns() as turns, imported(call.source) as module, threadpool_limits(1, "blas"):
             example = example_of(module, call.source.path, call.function)
