@@ -7,10 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tuner.transforms import build, dependences, walk
+from tuner.transforms.contraction import contract
 from tuner.transforms.distribution import distribute
 from tuner.transforms.expansion import expanded, inlined
 from tuner.transforms.expr import ZERO, Expr, Load, Var
-from tuner.transforms.ir import Body, For, If, Stmt, Store
+from tuner.transforms.fusion import fuse
+from tuner.transforms.ir import Body, For, If, Let, Stmt, Store
 from tuner.transforms.loops import (
     Changing,
     Refusal,
@@ -158,16 +160,38 @@ def _ordered(body: Body, scope: Scope) -> Body:
 
 
 def _sunk(loop: For, scope: Scope) -> For:
-    if len(loop.body) != 1 or not isinstance(inner := loop.body[0], For):
+    whole = _as_one_nest(loop, scope)
+    if len(whole.body) != 1 or not isinstance(inner := whole.body[0], For):
         return loop
     own, other = stride_costs(inner.body, loop.var), stride_costs(inner.body, inner.var)
     # A loop that moves through no memory only repeats, and repeats best on the outside.
     if own[0] == 0 or own >= other:
         return loop
     try:
-        swapped = swap(loop, scope)
+        swapped = swap(whole, scope)
     except Refusal:
         return loop
     (below,) = swapped.body
     assert isinstance(below, For)
     return replace(swapped, body=(_sunk(below, scope.inside(swapped)),))
+
+
+def _as_one_nest(loop: For, scope: Scope) -> For:
+    """The passes of `for k: a[:, k] = ...; b[:, k] = ...` fused, so that `k` can go inside them."""
+    passes = [stmt for stmt in loop.body if isinstance(stmt, For)]
+    stores = (one for one in elements(loop.body) if isinstance(one, Store))
+    along = any(step_cost(one.buffer, one.index, loop.var) == 1 for one in stores)
+    if len(loop.body) < 2 or not passes or not along:
+        return loop
+    inside = scope.inside(loop)
+    if any(dependences.kind(one, inside) != "parallel" for one in passes):
+        return loop
+    *lets, inner = contract(fuse(loop.body, inside, 1), inside)
+    if not isinstance(inner, For) or not all(isinstance(stmt, Let) for stmt in lets):
+        return loop
+    stale = Changing.within((inner,), inside).affects(
+        *(e for s in lets for e in walk.expressions(s))
+    )
+    if stale or Changing.within(tuple(lets), inside).affects(inner.lower, inner.upper):
+        return loop
+    return replace(loop, body=(replace(inner, body=(*lets, *inner.body)),))

@@ -119,9 +119,10 @@ def _unit(path: Path, kinds: Mapping[str, str]) -> For:
         if kinds[loop.axis] != "serial" and not _is_ragged(path[position:])
         if (cost := jump_cost(path[-1].body, loop.var)) is not None
     }
-    # An iteration that stops when it has converged runs side by side with its neighbours.
-    converges = len(path) > 1 and walk.leaves(path[-1].body) and kinds[path[-2].axis] != "serial"
-    return path[min(ranks, key=ranks.__getitem__, default=-2 if converges else -1)]
+    # A recurrence, or an iteration that stops when it has converged, runs beside its neighbours.
+    waits = walk.leaves(path[-1].body) or kinds[path[-1].axis] == "serial"
+    across = len(path) > 1 and waits and kinds[path[-2].axis] != "serial"
+    return path[min(ranks, key=ranks.__getitem__, default=-2 if across else -1)]
 
 
 def _is_ragged(path: Path) -> bool:

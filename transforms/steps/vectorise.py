@@ -31,6 +31,7 @@ from tuner.transforms.steps.masking import masked
 from tuner.transforms.steps.promotion import promoted
 from tuner.transforms.steps.schedule import Schedule, Step, is_point_loop
 from tuner.transforms.steps.splitting import halves, split
+from tuner.transforms.steps.staging import Staging
 from tuner.transforms.strides import is_stretch, lanes
 from tuner.transforms.variation import Variation
 
@@ -134,7 +135,8 @@ class Vectorise(Step):
 
         loop = replace(loop, body=rewrite_loops(loop.body, scope.inside(loop), promote))
         loop = with_rows_copied(loop, scope, names)
-        return rewrite_loops(_strips(loop, width, scope, names), scope, vectorise)
+        staging = Staging.of(loop, width // self.vectors, scope, names)
+        return rewrite_loops(_strips(loop, staging, width, scope, names), scope, vectorise)
 
 
 def _without_stretches(loop: For, scope: Scope) -> tuple[Expr, For]:
@@ -149,11 +151,12 @@ def _without_stretches(loop: For, scope: Scope) -> tuple[Expr, For]:
     return build.all_of(*(build.equal(step, 1) for step in steps)), replace(loop, body=body)
 
 
-def _strips(loop: For, width: int, scope: Scope, names: Renamer) -> Body:
+def _strips(loop: For, staging: Staging, width: int, scope: Scope, names: Renamer) -> Body:
     """A loop over full strips of `width` iterations, then one shorter strip."""
     strip, strips = names.var("strip"), build.floordiv(extent(loop), width)
     first = build.add(loop.lower, build.mul(strip, width))
-    body = side_by_side(loop, first, Const(width), width, scope, names)
+    body = side_by_side(staging.loop, first, Const(width), width, scope, names)
+    body = staging.prefetching(body, build.add(first, width), width, names)
     full = replace(loop, var=strip, lower=ZERO, upper=strips, body=body)
     done = build.add(loop.lower, build.mul(strips, width))
     if done == loop.upper:
