@@ -176,6 +176,15 @@ def test_a_scheduler_that_does_not_answer(tune, write, monkeypatch):
     assert (run.code, run.err) == (3, f"error: no Dask scheduler answers at 127.0.0.1:{port}\n")
 
 
+@pytest.mark.parametrize("address", ["", "127.0.0.1", "127.0.0.1:port", "nonsense://127.0.0.1"])
+def test_a_malformed_address(tune, write, address):
+    pytest.importorskip("distributed", reason="needs the extra `dask`")
+    write("small.py", KERNELS)
+    run = tune("build", ".", "--scheduler", address)
+    assert run.code == 2
+    assert "like tcp://HOST:8786" in run.err
+
+
 def test_a_missing_extra_is_named(tune, write, monkeypatch):
     write("small.py", KERNELS)
     monkeypatch.setitem(sys.modules, "distributed", None)

@@ -29,11 +29,15 @@ class Cluster:
     def __init__(self, address: str) -> None:
         try:
             from distributed import Client
+            from distributed.comm.addressing import get_address_host_port
         except ImportError as error:
             message = "--scheduler needs Dask: pip install 'kindred-tuner[dask]'"
             raise Stop(message, ExitCode.UNUSABLE) from error
-        if not address.strip():
-            raise Stop("--scheduler needs an address, such as tcp://HOST:8786")
+        try:
+            # A client that is given a malformed address takes long to close.
+            get_address_host_port(address)
+        except ValueError as error:
+            raise Stop(f"--scheduler needs an address like tcp://HOST:8786 ({error})") from error
         self._address = address
         self._empty = False
         # Dask forgets a task whose future is dropped.
@@ -44,7 +48,7 @@ class Cluster:
         except OSError as error:
             raise Stop(f"no Dask scheduler answers at {address}", ExitCode.UNUSABLE) from error
         except (ValueError, TypeError, RuntimeError) as error:
-            raise Stop(f"--scheduler {address}: {error}") from error
+            raise Stop(f"--scheduler {address}: {error}", ExitCode.UNUSABLE) from error
 
     def room(self) -> int:
         try:
