@@ -12,7 +12,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tuner.transforms import aliasing, build
-from tuner.transforms.expr import INDEX, ONE, Address, Buffer, Const, Expr, Load, Op, Var
+from tuner.transforms.expr import (
+    INDEX,
+    ONE,
+    Address,
+    Buffer,
+    Const,
+    Expr,
+    Load,
+    Op,
+    Var,
+    is_complex,
+)
 from tuner.transforms.ir import (
     Body,
     Check,
@@ -70,11 +81,22 @@ def _size(stmt: Stmt) -> int:
     return sum(1 for _ in subexpressions(*expressions(stmt)))
 
 
+def _is_magnitude(value: Expr) -> bool:
+    return isinstance(value, Op) and value.name == "absolute" and is_complex(value.args[0].dtype)
+
+
+def _compares(value: Expr, magnitudes: set[Buffer]) -> bool:
+    """Whether it is `abs(z) < r`, which takes no root as long as it stays in one piece."""
+    is_test = isinstance(value, Op) and value.name in build.COMPARISONS
+    return is_test and any(load.buffer in magnitudes for load in loads(value))
+
+
 def _is_cheap(value: Expr, axes: set[Var]) -> bool:
     """Whether computing it again costs no more than loading it. Broadcast operands are cached."""
-    operations = (node for node in subexpressions(value) if isinstance(node, Op))
+    operations = [node for node in subexpressions(value) if isinstance(node, Op)]
     names = [op.name for op in operations if op.dtype != INDEX or variables(op) & axes or loads(op)]
     costly = any(name in MATHS or name in DIVISIONS or name in ("choose", "wrap") for name in names)
+    costly |= any(map(_is_magnitude, operations))
     sources = [load.buffer for load in loads(value) if axes <= variables(*load.index)]
     if len(sources) == 2 and sources[0] == sources[1]:
         return not costly and len(names) == 1  # A difference of neighbours.
@@ -115,6 +137,8 @@ class _Inliner:
         self._related = aliasing.neighbours(program.overlaps)
         self._uses = Counter(name for stmt in program.body for name in _all_mentions(stmt))
         self._pinned: set[str] = set()
+        maps = (stmt for stmt in statements(program.body) if isinstance(stmt, Map))
+        self._magnitudes = {stmt.out for stmt in maps if _is_magnitude(stmt.value)}
         for stmt in statements(program.body):
             if isinstance(stmt, Store | Update):
                 self._pinned.add(stmt.buffer.name)
@@ -180,6 +204,8 @@ class _Inliner:
     def _pays(self, stmt: Map, users: list[Stmt]) -> bool:
         sites = [site for user in users for site in _load_sites(user, stmt.out, frozenset())]
         size, cheap = _size(stmt), _is_cheap(stmt.value, {v for v, n in stmt.axes if n != ONE})
+        if _compares(stmt.value, self._magnitudes):
+            cheap = False
         if any(_size(user) + size > _LARGEST_STATEMENT for user, _ in sites):
             return False
         if cheap and not loads(stmt.value):

@@ -28,6 +28,7 @@ from tuner.transforms.expr import (
     Var,
     is_integer,
 )
+from tuner.transforms.inline import inline
 from tuner.transforms.ir import (
     Alloc,
     Axes,
@@ -44,6 +45,7 @@ from tuner.transforms.ir import (
     Update,
 )
 from tuner.transforms.loops import Changing, Refusal, addressed, wrapped
+from tuner.transforms.rebinding import in_place
 from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope, rewrite_loops
 
@@ -57,11 +59,15 @@ def settled(program: Program) -> Program:
 
     def rule(loop: For, scope: Scope) -> Body | None:
         try:
-            return _Point(loop, scope, names).nest() if _is_whole_arrays(loop) else None
+            steps = in_place(loop, scope, names)
+            if not _is_whole_arrays(steps.loop):
+                return None
+            return steps.around(_Point(steps.loop, scope, names).nest())
         except Refusal:
             return None
 
-    return replace(program, body=rewrite_loops(program.body, known, rule))
+    body = rewrite_loops(program.body, known, rule)
+    return program if body == program.body else inline(replace(program, body=body))
 
 
 def _is_whole_arrays(loop: For) -> bool:

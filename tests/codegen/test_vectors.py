@@ -398,3 +398,20 @@ def test_both_sides_of_a_triangular_mask_take_vectors(dtype):
     for k in (-5, 0, 11):
         source = check(masked, lambda n: (numbers(dtype, n, n), k))  # noqa: B023
         assert source.count(toolchain.VECTOR_MARK) == 2
+
+
+@pytest.mark.parametrize("dtype", COMPLEX)
+def test_a_magnitude_is_compared_without_a_root(dtype, every_size):
+    def sides(z, radius):
+        return abs(z) < radius, abs(z * 1) >= radius
+
+    def points(n):
+        z = numbers(dtype, n)
+        z[::5], z[1::7], z[2::9] = 3 + 4j, 1e-30, complex(np.inf, np.nan)
+        return z
+
+    kernel, source = built(sides, (points(50), 5.0))
+    assert "_excess(" in source
+    for radius in (5.0, 0.0, -1.0, 2e-30, 2e30, np.inf, np.nan):
+        with np.errstate(all="ignore"):
+            assert_same(kernel((points(131), radius)), sides(points(131), radius), exact=True)

@@ -231,7 +231,9 @@ class Kernels(Writer):
             f"{one}[live] = {self.small(f'{one}[live] + {added}[live]')}",
             f"{one}[...] = np.where(live, {self.small(f'{one} + {added}')}, {one})",
             "count[live] += 1",
+            f"{one} = np.where(live, {self.small(f'{one} + {added}')}, {one})",
             "count += live",
+            "count = count + live",
             "count[live] = step",
             f"count[{self.ordered(one)} > 0] = 7",
         ]
@@ -239,7 +241,7 @@ class Kernels(Writer):
         mask = self.pick([f"live = {test}", f"live = {test}", f"live &= {test}"])
         body = [mask, *self.some(lambda: self.pick(updates), 0.6, 3)]
         loop = nested([f"for step in range({self.pick(['20', 'n', 'k'])})"], body)
-        return [*start[: 1 + ("&" in mask)], *loop, "return count"]
+        return [*start[: 1 + ("&" in mask)], *loop, f"return count, {one}"]
 
     def pooling(self):
         folds = (

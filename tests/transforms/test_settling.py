@@ -47,6 +47,21 @@ def woken_by_another_mask(z, c, limit):
         z[c < 0] += 0.75
 
 
+def rebound(z, c, limit):
+    count = np.zeros(c.shape, np.int64)
+    for _ in range(limit):
+        inside = z * z < 4
+        z, before = np.where(inside, z * z + c, z), z
+        count = count + (inside & (z > before))
+    return z, count
+
+
+def rebound_and_swapped(z, c, limit):
+    for _ in range(limit):
+        z, c = np.where(c < 0, z + 1, c), np.where(z < 2, c - 1, z)
+    return z, c
+
+
 def woken_by_the_counter(z, c, limit):
     for n in range(limit):
         level = n * 0.25
@@ -71,7 +86,7 @@ def partly_unmasked(z, c, limit):
 
 @pytest.mark.parametrize("steps", [(), CAUTIOUS])
 @pytest.mark.parametrize(
-    "function", [last_step_inside, chosen_and_counted, with_flags, woken_by_another_mask]
+    "function", [last_step_inside, chosen_and_counted, with_flags, woken_by_another_mask, rebound]
 )
 def test_a_point_leaves_once_no_mask_holds(function, steps):
     assert "exit settled" in normal_form(function, plane(*SIZES[0]))
@@ -79,7 +94,8 @@ def test_a_point_leaves_once_no_mask_holds(function, steps):
 
 
 @pytest.mark.parametrize(
-    "function", [woken_by_the_counter, with_neighbours, with_a_corner, partly_unmasked]
+    "function",
+    [woken_by_the_counter, with_neighbours, with_a_corner, partly_unmasked, rebound_and_swapped],
 )
 def test_points_that_may_change_again_stay_together(function):
     assert "exit settled" not in normal_form(function, plane(*SIZES[0]))

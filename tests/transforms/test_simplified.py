@@ -150,3 +150,17 @@ def test_a_small_transposed_operand_is_turned_first(dtype):
 
     assert "turned" in shown(sandwiched, *matrices())
     agree(sandwiched, matrices)
+
+
+def test_an_array_that_is_remade_in_other_shapes_ends_in_the_last():
+    def folded(x, passes):
+        y = x.reshape(1, len(x))
+        for _ in range(passes):
+            half = y.shape[1] // 2
+            turn = np.exp(1j * np.arange(len(y)))[:, None]
+            y = np.concatenate((y[:, :half] + turn * y[:, half:], y[:, :half] - y[:, half:]))
+        return y
+
+    compiled = tuner.jit(folded, strict=True)
+    for passes in (5, 6, 1):
+        agree(folded, lambda: (normal(64) * (1 + 2j), passes), compiled=compiled)  # noqa: B023

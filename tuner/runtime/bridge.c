@@ -134,18 +134,14 @@ static PyObject *new_array(PyObject *extents, int dtype, double elements) {
 
 static void *result(tn_context *cx, tn_slot *slot, int dtype, int rank, const int64_t *shape) {
     call *self = (call *)cx;
-    if (slot->owner) {
-        int same = 1;
-        for (int k = 0; k < rank; k++) same &= as_array(slot->owner)->shape[k] == shape[k];
-        if (same) return slot->data;
-    }
+    double elements = 1, had = 1;
+    for (int k = 0; k < rank; k++) elements *= shape[k], had *= slot->owner ? as_array(slot->owner)->shape[k] : 0;
+    if (slot->owner && had == elements) return slot->data;
     PyEval_RestoreThread(self->thread_state);
     Py_DecRef(slot->owner);
     *slot = (tn_slot){0};
     PyObject *extents = PyTuple_New(rank);
     for (int k = 0; extents && k < rank; k++) PyTuple_SetItem(extents, k, PyLong_FromLongLong(shape[k]));
-    double elements = 1;
-    for (int k = 0; k < rank; k++) elements *= shape[k];
     if (extents) slot->owner = new_array(extents, dtype, elements);
     Py_DecRef(extents);
     if (slot->owner) {

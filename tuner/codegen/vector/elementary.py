@@ -99,6 +99,12 @@ TEMPLATES = {
     $M odd = ~((size > $K($smallest)) & (size < $K($inf))); {_TWO}""",
     "hypot": f"""$T x, $T w | $T s = $fma(x, x, w * w), y = $sqrt(s);
     $M odd = ~((s > $K($smallest * 0x1p60)) & (s < $K($inf))) & ((x != 0) | (w != 0)); {_TWO}""",
+    # A number with the sign of hypot(x, w) - h. Only a near tie takes a root.
+    "excess": """$T x, $T w, $T h | $T s = $fma(x, x, w * w), t = h * $absolute(h), d = s - t;
+    $M sure = $absolute(d) > $absolute(t) * $K(0x1p-18) + $K($smallest * 0x1p60);
+    if (__builtin_expect(!$any(~sure), 1)) return d;
+    s = $hypot(x, w);
+    return $select(s == h, $K(0), s - h);""",
 }
 COMPLEX_TEMPLATES = {
     "exp": f"""$T x | $R size = $any(x.re != 0) ? $exp(x.re) : $K(1);

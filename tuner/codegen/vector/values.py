@@ -138,11 +138,22 @@ class Values:
         if dtype != BOOL and helpers.has(name, dtype):
             found = helpers.call(name, dtype, *map(self.vector, args))
         elif dtype != BOOL and name in build.COMPARISONS and not is_complex(dtype):
-            found = f" {INFIX[name]} ".join(map(self.vector, args))
+            found = f" {INFIX[name]} ".join(self._compared(*args))
             found = f"(({helpers.type(mask_type(dtype))})({found}))"
         else:
             return convert(helpers, self._one_by_one(expr), self.truth, kind)
         return convert(helpers, found, mask_type(dtype), kind)
+
+    def _compared(self, a: Expr, b: Expr) -> tuple[str, str]:
+        """Two vectors that compare as these values do."""
+        match a:
+            case Op(name="absolute", args=(z,)) if is_complex(z.dtype):
+                if self.variation.is_uniform(b):
+                    name = self.c.fresh("number")
+                    parts = f"{name}.re", f"{name}.im", self.vector(b)
+                    named = f"const {self.type(z.dtype)} {name} = {self.vector(z)};"
+                    return f"({{ {named} {self.helpers.call('excess', b.dtype, *parts)}; }})", "0"
+        return self.vector(a), self.vector(b)
 
     def _operation(self, op: Op) -> str:
         name, dtype, helpers = op.name, op.args[-1].dtype, self.helpers
