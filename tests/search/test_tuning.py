@@ -1,5 +1,6 @@
 import time
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from tuner.db.database import Database
 from tuner.measure.harness import Harness
 from tuner.measure.messages import Result
 from tuner.runtime import host
-from tuner.search import budget, ledger
+from tuner.search import budget, ledger, trials
 from tuner.search.blame import verdicts
 from tuner.search.cases import cases_of
 from tuner.search.choose import choose
@@ -52,7 +53,27 @@ def test_every_trial_runs_different_code(db, monkeypatch):
 
     monkeypatch.setattr(pipeline, "emit", noting)
     assert tune(blur, grids(), db=db, trials=12).trials == 12
-    assert len(set(sources)) == len(sources) == len(measurements(db)) == 13
+    assert len(set(sources)) == len(sources) == len({m.recipe for m in measurements(db)}) == 13
+
+
+def test_a_candidate_that_met_a_busy_spell_gets_a_second_look(db, monkeypatch):
+    looks, real = Counter(), Harness.time
+
+    def scripted(self, built, limits, regions):
+        """The first trial is the fastest, but seems 30% slower when it is first timed."""
+        result = real(self, built, limits, regions)
+        if not regions:
+            return result
+        looks[built] += 1
+        is_first = list(looks).index(built) == 1
+        seconds = 0.001 if not is_first else 0.0013 if looks[built] == 1 else 0.0005
+        return replace(result, seconds=seconds, regions=(seconds,))
+
+    monkeypatch.setattr(Harness, "time", scripted)
+    monkeypatch.setattr(trials, "compilers", lambda: 1)
+    reports = []
+    assert tune(blur, grids(), db=db, trials=4, progress=reports.append).trials == 4
+    assert reports[-1].best_seconds == 0.0005
 
 
 @pytest.mark.parametrize("status", sabotage.BY_STATUS)

@@ -28,6 +28,11 @@ _FIRST_TURNS = 3.0
 _BATCHES = 2
 _CLOSE = 1.15
 _FINALISTS = 4
+_DOUBT = 1.4
+"""A busy spell of the machine can make a candidate seem so much slower than it is."""
+_LOOKS = 3
+_SECOND_LOOKS_SECONDS = 0.2
+"""The most that the runs of one batch's second looks may take."""
 
 
 class Search:
@@ -42,6 +47,8 @@ class Search:
         self.fastest_seconds = harness.plain.seconds
         self.failures: Counter[str] = Counter()
         self._turns = [_FIRST_TURNS] * len(studies)
+        self._passed: dict[Lineup, Path | Result] = {}
+        self._looks: Counter[Lineup] = Counter()
 
     def resume(self, lineups: Sequence[Lineup]) -> None:
         """Times what earlier runs found. These are not new candidates, so they are not trials."""
@@ -55,6 +62,7 @@ class Search:
             libraries = self._build(self._proposals(count, batch))
             if not batch:
                 return
+            self._look_again()
             for (changes, lineup), built in zip(batch, libraries, strict=True):
                 if self._budget.allows(1):
                     self._try(lineup, built, changes)
@@ -105,6 +113,26 @@ class Search:
                 self._turns[position] -= due and not everywhere
         return changes
 
+    def _look_again(self) -> None:
+        """Times the runners-up of earlier batches once more, lest the search follow a lucky one."""
+        total = sum(study.best_seconds for study in self._studies)
+        heavy = [k for k, s in enumerate(self._studies) if s.best_seconds > _FULL_SHARE * total]
+        doubts: dict[Lineup, float] = {}
+        for position in heavy:
+            study = self._studies[position]
+            latest = {lineup[position]: lineup for lineup in self._passed}
+            for candidate in study.ranked()[1:]:
+                behind, lineup = (
+                    study.seconds[candidate] / study.best_seconds,
+                    latest.get(candidate),
+                )
+                if lineup and behind < _DOUBT and self._looks[lineup] < _LOOKS:
+                    doubts[lineup] = min(behind, doubts.get(lineup, behind))
+        affordable = min(int(_SECOND_LOOKS_SECONDS / 3 / self.fastest_seconds), _LOOKS)
+        for lineup in sorted(doubts, key=doubts.__getitem__)[:affordable]:
+            if not self._budget.out_of_time:
+                self._try(lineup, self._passed[lineup], {k: lineup[k] for k in heavy})
+
     def _lineup(self, changes: Changes) -> Lineup:
         return tuple(changes.get(k) or study.best for k, study in enumerate(self._studies))
 
@@ -126,7 +154,10 @@ class Search:
             return self._time(fewer, self._build([fewer])[0])
 
         whole = self._time(lineup, built)
-        if not whole.ok:
+        self._looks[lineup] += 1
+        if whole.ok:
+            self._passed[lineup] = built
+        else:
             self.failures[whole.status] += 1
         for positions, result in verdicts(list(changes), whole, rerun):
             self._ledger.record((self._cases[k], changes[k].recipe, result) for k in positions)
