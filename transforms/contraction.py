@@ -8,13 +8,19 @@ from dataclasses import replace
 from tuner.transforms import walk
 from tuner.transforms.expr import Buffer, Expr, Load, Var
 from tuner.transforms.ir import Alloc, Body, For, Let, Store
-from tuner.transforms.loops import Changing, addressed, coefficient, elements, relocated
+from tuner.transforms.loops import (
+    Changing,
+    coefficient,
+    elements,
+    exposed_buffers,
+    relocated,
+)
 from tuner.transforms.scope import Scope
 
 
 def contract(body: Body, scope: Scope) -> Body:
     """Moves each `Alloc` into the loop that alone uses it, if iterations share none of it."""
-    return _contract(body, addressed(body).union(*scope.overlaps), scope)
+    return _contract(body, exposed_buffers(body, scope.overlaps), scope)
 
 
 def _contract(body: Body, exposed: set[str], scope: Scope) -> Body:

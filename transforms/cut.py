@@ -18,7 +18,8 @@ from tuner.transforms.fusion import fuse
 from tuner.transforms.grouping import Group, Grouper, body_of, is_too_long
 from tuner.transforms.ir import Alloc, Body, Call, Check, For, Let, Program, Region, Stmt
 from tuner.transforms.keys import key_of
-from tuner.transforms.loops import addressed, has_loops, obstacle
+from tuner.transforms.lifetimes import with_lives_parted
+from tuner.transforms.loops import exposed_buffers, has_loops, obstacle
 from tuner.transforms.normal import normalised, shifted
 from tuner.transforms.privatising import privatise
 from tuner.transforms.renaming import Renamer
@@ -38,6 +39,7 @@ def cut(program: Program) -> tuple[Program, tuple[Subgraph, ...]]:
     body = forward(privatise(names.distinct(program.body), scope, names), scope)
     program = double_buffered(replace(program, body=body), scope, names)
     scope = replace(scope, overlaps=program.overlaps)
+    program = replace(program, body=with_lives_parted(program.body, scope, names))
     cutter = _Cutter(program, scope)
     body = cutter.numbered(cutter.block(shifted(program.body), scope), scope, ())
     return replace(program, body=body), tuple(cutter.subgraphs)
@@ -57,7 +59,7 @@ class _Cutter:
         self.names = Renamer(program.body, program.overlaps)
         self.subgraphs: list[Subgraph] = []
         self._program = program
-        self._exposed = addressed(program.body).union(*program.overlaps)
+        self._exposed = exposed_buffers(program.body, program.overlaps)
         self._written: list[Body] = []
         changed = scope.sharing(walk.written(program.body))
         observable = any(buffer.name in changed for buffer in program.parameters) or any(
@@ -78,8 +80,7 @@ class _Cutter:
         if not isinstance(stmt, For) or not has_loops([stmt]):
             return map_nested(stmt, scope, self.block)
         fixed = obstacle(stmt.body)
-        sweeps = has_loops(stmt.body) and dependences.kind(stmt, scope) == "serial"
-        if fixed or (sweeps and not is_one_piece(stmt, scope)):
+        if fixed or (dependences.is_sweep(stmt, scope) and not is_one_piece(stmt, scope)):
             driver = map_nested(stmt, scope, self.block)
             if fixed or sum(isinstance(s, Region) for s in walk.statements([driver])) > 1:
                 return self._time_loop(driver, scope) or driver

@@ -17,8 +17,8 @@ from tuner.transforms import build, walk
 from tuner.transforms.accesses import READ, WRITE, Access, accesses, accesses_by_statement
 from tuner.transforms.bounds import Facts
 from tuner.transforms.expr import Const, Expr, Op, Var
-from tuner.transforms.ir import Body, For, Overlaps
-from tuner.transforms.loops import Changing, Refusal, obstacle
+from tuner.transforms.ir import Body, For, Overlaps, Stmt
+from tuner.transforms.loops import Changing, Refusal, has_loops, obstacle
 from tuner.transforms.scope import Scope
 
 Kind: TypeAlias = Literal["parallel", "reduction", "serial"]
@@ -83,6 +83,11 @@ def kind(loop: For, scope: Scope) -> Kind:
     if obstacle(loop.body) or binding(found := carried(loop, scope)):
         return "serial"
     return "reduction" if found else "parallel"
+
+
+def is_sweep(stmt: Stmt, scope: Scope) -> bool:
+    """Whether it is a loop around other loops that must run in order, as one through time does."""
+    return isinstance(stmt, For) and has_loops(stmt.body) and kind(stmt, scope) == "serial"
 
 
 def require_reorderable(loop: For, scope: Scope) -> None:

@@ -32,7 +32,7 @@ from tuner.transforms.ir import (
     Store,
     While,
 )
-from tuner.transforms.loops import addressed, checks, relocated, unordered
+from tuner.transforms.loops import addressed, checks, exposed_buffers, relocated, unordered
 from tuner.transforms.renaming import Renamer, binders
 from tuner.transforms.scope import Scope
 
@@ -71,7 +71,7 @@ class _Swapper:
         self._scope, self._names = scope, names
         inside = list(walk.statements(program.body))
         self._allocated = {stmt.buffer.name for stmt in inside if isinstance(stmt, Alloc)}
-        self._exposed = addressed(program.body).union(*program.overlaps)
+        self._exposed = exposed_buffers(program.body, program.overlaps)
         self._calls_python = any(map(_is_host_call, inside))
 
     def block(self, body: Body, private: frozenset[str], repeated: bool) -> Body:

@@ -8,13 +8,14 @@ from dataclasses import replace
 from tuner.transforms import build, walk
 from tuner.transforms.expr import INDEX, Buffer, Expr, Load, Op
 from tuner.transforms.ir import Alloc, Body, For, Let, Stmt, Store
-from tuner.transforms.loops import Changing, Refusal, addressed, extent, relocated
+from tuner.transforms.loops import Changing, Refusal, exposed_buffers, extent, relocated
 from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope
 
 
 def inlined(body: Body, scope: Scope, scaled: bool = False) -> Body:
-    """The block without the `Let`s that only name a subscript, or an element that stays as is.
+    """The block without the `Let`s that only name a subscript, a little arithmetic, or an element
+    that stays as it is.
 
     With `scaled`, the element may be multiplied by scalars.
     """
@@ -30,6 +31,9 @@ def inlined(body: Body, scope: Scope, scaled: bool = False) -> Body:
 
 def _may_repeat(value: Expr, body: Body, scope: Scope, scaled: bool) -> bool:
     cheap = not walk.loads(value) if value.dtype == INDEX else isinstance(value, Load)
+    if value.dtype != INDEX and not walk.loads(value):
+        names = [node.name for node in walk.subexpressions(value) if isinstance(node, Op)]
+        cheap = len(names) <= 3 and set(names) <= {"negative", "multiply", "add", "subtract"}
     if scaled and value.dtype != INDEX and len(walk.loads(value)) == 1:
         nodes = walk.subexpressions(value)
         cheap = all(node.name in ("multiply", "negative") for node in nodes if isinstance(node, Op))
@@ -45,7 +49,7 @@ def expanded(
     """
     count = count or scope.facts.maximum(extent(loop), build.const(0))
     slot = build.sub(loop.var, loop.lower)
-    changing, exposed = Changing.within((loop,), scope), addressed(loop.body).union(*scope.overlaps)
+    changing, exposed = Changing.within((loop,), scope), exposed_buffers(loop.body, scope.overlaps)
     allocs: list[Stmt] = []
     done: list[Stmt] = []
     rest = loop.body

@@ -7,7 +7,7 @@ from dataclasses import replace
 from tuner.transforms import build, walk
 from tuner.transforms.expr import Buffer, Expr, Load, Op, is_complex
 from tuner.transforms.ir import Alloc, Body, For, If, Stmt, Store
-from tuner.transforms.loops import addressed, elements, relocated
+from tuner.transforms.loops import elements, exposed_buffers, relocated
 from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope
 
@@ -44,7 +44,7 @@ def _owns(branch: If, loop: For, scope: Scope) -> bool:
     """Whether the branch stores each of its scalars once, and only its test reads any."""
     cells = walk.written(branch.then)
     uses = sum(element.buffer.name in cells for element in elements([loop]))
-    hidden = not cells & addressed([loop]).union(*scope.overlaps)
+    hidden = not cells & exposed_buffers([loop], scope.overlaps)
     return hidden and cells <= walk.free([loop]).keys() and uses == len(cells) + 1
 
 

@@ -10,10 +10,10 @@ from tuner.transforms.expr import ZERO, Buffer, Expr, Load, Var, is_inexact
 from tuner.transforms.ir import Alloc, Body, For, Let, Stmt, Store
 from tuner.transforms.loops import (
     Changing,
-    addressed,
     band,
     checks,
     coefficient,
+    exposed_buffers,
     loops_in,
     obstacle,
     relocated,
@@ -24,7 +24,7 @@ from tuner.transforms.strides import layout
 
 def forward(body: Body, scope: Scope) -> Body:
     """`t = 0; for k: t += x; c[i] = t` becomes `c[i] = 0; for k: c[i] += x`, for arrays too."""
-    exposed = addressed(body).union(*scope.overlaps)
+    exposed = exposed_buffers(body, scope.overlaps)
     own = {s.buffer.name for s in walk.statements(body) if isinstance(s, Alloc)} - exposed
 
     def block(stmts: Body, here: Scope) -> Body:

@@ -62,14 +62,14 @@ class Halos:
         upper = reduce(scope.facts.maximum, (stop for _, stop in ranges))
         return Halos(chain, tuple(private), tuple(halos.values())[::-1], lower, upper)
 
-    def fronts(self) -> list[Reach]:
+    def fronts(self) -> list[int]:
         """How far ahead of the last stage each must be when all advance together."""
         stages, ahead = self.chain.stages, dict[int, int]()
         for number, stage in reversed(list(enumerate(stages))):
             needs = ((front, stages[k].needs(stage)) for k, front in ahead.items())
             demands = (front + need.high for front, need in needs if need)
             ahead[number] = max(demands, default=self.halos[number].high)
-        return [Reach(ahead[k], ahead[k]) for k in range(len(stages))]
+        return [ahead[k] for k in range(len(stages))]
 
     def span(self, array: Buffer, positions: Sequence[Reach]) -> Reach:
         """The part of the array that the stages use when each is at its `positions`."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from tuner.transforms import build, walk
 from tuner.transforms.expr import POINTER, Address, Buffer, Expr, Load, Var
-from tuner.transforms.ir import Alias, Body, Call, Check, For, Let, Stmt, Store, While
+from tuner.transforms.ir import Alias, Body, Call, Check, For, Let, Overlaps, Stmt, Store, While
 from tuner.transforms.renaming import Renamer, binders
 from tuner.transforms.scope import Scope
 
@@ -136,6 +136,11 @@ def addressed(body: Iterable[Stmt]) -> set[str]:
         for node in walk.subexpressions(*walk.expressions(stmt))
         if isinstance(node, Address)
     }
+
+
+def exposed_buffers(body: Iterable[Stmt], overlaps: Overlaps) -> set[str]:
+    """The buffers that may be reached other than by their names."""
+    return addressed(body).union(*overlaps)
 
 
 def checks(body: Iterable[Stmt]) -> list[Check]:

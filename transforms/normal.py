@@ -69,7 +69,7 @@ def _distributed(body: Body, scope: Scope, names: Renamer) -> Body:
         if not isinstance(stmt, For):
             result.append(stmt)
             continue
-        for piece in (stmt,) if _is_sweep(stmt, here) else distribute(stmt, here, names):
+        for piece in (stmt,) if dependences.is_sweep(stmt, here) else distribute(stmt, here, names):
             assert isinstance(piece, For)
             result += _around_pivot(piece, here, names) or _by_rows(piece, here, names)
     return tuple(result)
@@ -143,11 +143,6 @@ def _exchanged(loop: Stmt, scope: Scope, names: Renamer) -> Body:
                 return (swap(loop, scope),)
             return turned(loop, position, scope, names)
     return (loop,)
-
-
-def _is_sweep(loop: For, scope: Scope) -> bool:
-    """A serial loop around other loops. It steps through time, and is better in one piece."""
-    return has_loops(loop.body) and dependences.kind(loop, scope) == "serial"
 
 
 def _ordered(body: Body, scope: Scope) -> Body:

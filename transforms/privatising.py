@@ -16,6 +16,7 @@ from tuner.transforms.loops import (
     checks,
     coefficient,
     elements,
+    exposed_buffers,
     has_loops,
     obstacle,
     relocated,
@@ -56,6 +57,15 @@ def privatise(body: Body, scope: Scope, names: Renamer) -> Body:
     return block(body, scope)
 
 
+def reads_only_its_own(buffer: Buffer, body: Body, scope: Scope) -> bool:
+    """Whether the statements read no element of the buffer that they have not written."""
+    try:
+        _written(buffer, body, [], scope)
+    except Refusal:
+        return False
+    return True
+
+
 def _rectangle(loop: For) -> list[For]:
     """The loop, and those perfectly nested in it that hold loops and have fixed bounds."""
     found = [loop]
@@ -77,7 +87,7 @@ def _is_confined(buffer: Buffer, loop: For, program: Body) -> bool:
 def _scratch(loop: For, inside: Scope, allocated: set[str]) -> Iterator[tuple[Buffer, list[Box]]]:
     """The buffers of which each iteration reads only what it wrote, and what it surely writes."""
     stores = [stmt for stmt in walk.statements(loop.body) if isinstance(stmt, Store)]
-    outside, exposed = walk.free([loop]), addressed(loop.body).union(*inside.overlaps)
+    outside, exposed = walk.free([loop]), exposed_buffers(loop.body, inside.overlaps)
     own = {store.buffer for store in stores if loop.var in walk.variables(*store.index)}
     for buffer in dict.fromkeys(store.buffer for store in stores):
         if buffer in own or buffer.name not in outside or buffer.name in exposed:

@@ -162,6 +162,27 @@ class Kernels(Writer):
         order = self.shuffled(headings) if self.chance(0.2) else headings
         return [*start, *nested(order, body), f"return {table}"]
 
+    def sweeps(self):
+        """Recurrences along an axis, through a work array that a later phase or step fills anew."""
+        lines = [f"work = np.{self.pick(['zeros_like', 'ones_like'])}(a)"]
+        phases = [line for _ in range(self.pick([1, 2, 2])) for line in self.sweep()]
+        lines += nested(["for step in range(2)"], phases) if self.chance(0.4) else phases
+        return [*lines, *["return work.copy()"] * self.chance(0.15)]
+
+    def sweep(self):
+        others = self.pick([":", ":", "1:"])
+        pattern, size = self.pick([(f"{others}, {{}}", "m")] * 2 + [(f"{{}}, {others}", "n")])
+        at, sign = pattern.format, self.signs[1]
+        forward = [f"work[{at('j')}] = " + self.small(f"work[{at('j - 1')}] {sign} a[{at('j')}]")]
+        also = f"a[{at('j')}] = " + self.small(f"a[{at('j - 1')}] {sign} b[{at('j')}]")
+        forward += [also] * self.chance(0.5)
+        back = f"a[{at('j')}] = " + self.small(f"a[{at('j + 1')}] {sign} work[{at('j')}]")
+        return [
+            *[f"work[{at(0)}] = b[{at(0)}]"] * self.chance(0.85),
+            *nested([f"for j in range({self.pick([1, 1, 2])}, {size})"], forward),
+            *nested([f"for j in range({size} - 2, {self.pick([-1, 0])}, -1)"], [back]),
+        ]
+
     def scratch_row(self):
         """The row is private to an iteration, unless it is partly filled, carried or returned."""
         name, columns = self.pick(["row", "row", "y"]), "for j in range(m)"

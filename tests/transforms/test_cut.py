@@ -105,7 +105,8 @@ def test_a_sweep_that_fuses_is_one_nest_and_owns_its_temporary():
             for j in range(m):
                 A[i, j] = t[j]
     """)
-    assert [type(stmt) for stmt in only.body] == [Alloc, For]
+    (sweep,) = only.body
+    assert [type(stmt) for stmt in sweep.body] == [Alloc, For, For]
     assert list(loop_kinds(only).values()) == ["serial", "parallel", "parallel"]
 
 

@@ -12,9 +12,9 @@ from tuner.transforms.expr import ITEMSIZE, ZERO, Buffer, Expr
 from tuner.transforms.ir import Alloc, Body, For, Let, Stmt, Store
 from tuner.transforms.loops import (
     Changing,
-    addressed,
     checks,
     depth,
+    exposed_buffers,
     extent,
     obstacle,
     relocated,
@@ -134,7 +134,7 @@ def _opened(loop: For, scope: Scope, names: Renamer) -> Body:
 
 def _expandable(loop: For, scope: Scope) -> dict[Buffer, tuple[Expr, ...]]:
     """The temporaries of the loop's body, each with a shape that is enough for any iteration."""
-    exposed = addressed(loop.body).union(*scope.overlaps)
+    exposed = exposed_buffers(loop.body, scope.overlaps)
     changing, ranges = Changing.within((loop,), scope), {loop.var: (loop.lower, loop.upper)}
     found = {}
     for buffer in (stmt.buffer for stmt in loop.body if isinstance(stmt, Alloc)):

@@ -7,11 +7,19 @@ from typing import ClassVar, Literal, TypeAlias, get_args
 
 from tuner.transforms import build, dependences, walk
 from tuner.transforms.chains import Chain, Stage
+from tuner.transforms.distribution import distribute
 from tuner.transforms.errors import IllegalStep
 from tuner.transforms.expr import ONE, THREADS, ZERO, Buffer, Const, Expr, Var
 from tuner.transforms.halos import Halos
 from tuner.transforms.ir import Alloc, Body, For, Let, Stmt
-from tuner.transforms.loops import Refusal, addressed, has_loops, relocated, unordered
+from tuner.transforms.loops import (
+    Refusal,
+    depth,
+    exposed_buffers,
+    has_loops,
+    relocated,
+    unordered,
+)
 from tuner.transforms.machine import Machine
 from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope, map_nested, scoped
@@ -20,16 +28,20 @@ from tuner.transforms.steps.schedule import Schedule, Step
 from tuner.transforms.steps.sharing import with_private_totals
 from tuner.transforms.steps.trapezoids import Trapezoids
 from tuner.transforms.strides import lanes
+from tuner.transforms.uses import Reach
 
 Mode: TypeAlias = Literal["rolling", "tiles", "shared"]
 MODES: tuple[Mode, ...] = get_args(Mode)
+_PANEL = 16
+"""Vectors. A narrower panel of columns uses too little of each page that it visits."""
 
 
 @dataclass(frozen=True, slots=True)
 class Pipeline(Step):
     """Run a sequence of nests a stretch at a time, on all threads.
 
-    rolling   `size` rows at a time, with each temporary a ring of a few rows
+    rolling   `size` rows at a time, with each temporary a ring of a few rows. A chain across
+              the columns has no such rows, and runs in wide tiles.
     tiles     each tile computes the part of each temporary that it needs, halo included. A tile
               has `size` rows, or `size` vectors if it cuts the innermost loops.
     shared    in place and with whole temporaries, `size` quarters of L1 at a time
@@ -43,7 +55,7 @@ class Pipeline(Step):
 
     def apply(self, schedule: Schedule) -> Schedule:
         names, reasons = schedule.renamer(), ["there is no sequence of nests"]
-        exposed = addressed(schedule.body).union(*schedule.scope.overlaps)
+        exposed = exposed_buffers(schedule.body, schedule.scope.overlaps)
 
         def block(body: Body, scope: Scope) -> Body:
             nests = [k for k, stmt in enumerate(body) if has_loops([stmt])]
@@ -80,7 +92,7 @@ class Pipeline(Step):
         before, after = body[:start] + unordered(steering), body[end:]
         for stmt in before:
             scope = scope.after(stmt)
-        chain = Chain.of(work, scope)
+        chain = Chain.of(_with_edges_apart(work, scope, names), scope)
         if self.mode == "shared":
             tiles = Trapezoids(chain, ONE, self.size * machine.l1 // 4, machine, names)
             return (*before, *tiles.lets, *tiles.passes(ONE, lambda _: (), scope), *after)
@@ -92,10 +104,18 @@ class Pipeline(Step):
         return (*kept, *shares.body(self.mode == "rolling", scope), *after)
 
 
+def _with_edges_apart(work: Body, scope: Scope, names: Renamer) -> Body:
+    """One loop along two opposite edges would tie the ends of the chain together."""
+    result: Body = ()
+    for stmt in work:
+        is_edge = depth((stmt,)) == 1 < depth(work)
+        result += distribute(stmt, scope, names) if is_edge and isinstance(stmt, For) else (stmt,)
+    return result
+
+
 def _is_time_loop(stmt: Stmt, scope: Scope) -> bool:
-    if not isinstance(stmt, For) or stmt.kind != "serial" or not stmt.axis:
-        return False
-    return has_loops(stmt.body) and dependences.kind(stmt, scope) == "serial"
+    unscheduled = isinstance(stmt, For) and stmt.kind == "serial" and stmt.axis != ""
+    return unscheduled and dependences.is_sweep(stmt, scope)
 
 
 class _Shares:
@@ -113,6 +133,10 @@ class _Shares:
         ]
         self._unit = max((lanes(loop.body, machine) for loop in panels), default=1)
         self._size = size * self._unit
+        nested = (
+            loop for stage in self._chain.stages for loop in stage.loops if loop is not stage.stmt
+        )
+        self._cuts_rows = any(not has_loops(loop.body) for loop in nested)
 
     def body(self, rolling: bool, scope: Scope) -> Body:
         halos, machine = self._halos, self._machine
@@ -122,7 +146,12 @@ class _Shares:
         length = build.sub(halos.upper, halos.lower)
         worth = build.floordiv(build.mul(length, self._chain.row_bytes), 4 * machine.l1)
         units = build.ceildiv(length, build.mul(parts, self._unit))
-        work = self._rolled(start, stop) if rolling else self._tiled(start, stop)
+        if not rolling:
+            work = self._tiled(start, stop, self._size)
+        elif self._cuts_rows:
+            work = self._tiled(start, stop, max(self._size, _PANEL * self._unit))
+        else:
+            work = self._rolled(start, stop)
         body = (
             Let(start, build.add(halos.lower, build.mul(part, share))),
             Let(stop, build.minimum(build.add(start, share), halos.upper)),
@@ -158,7 +187,7 @@ class _Shares:
 
         return (Alloc(smaller), *relocated(body, array, smaller, index))
 
-    def _tiled(self, start: Var, stop: Var) -> Body:
+    def _tiled(self, start: Var, stop: Var, size: int) -> Body:
         halos = self._halos
         tile, first, last = map(self._names.var, ("tile", "start", "stop"))
         work: Body = ()
@@ -166,32 +195,32 @@ class _Shares:
             work += self._stage(stage, build.add(first, halo.low), build.add(last, halo.high))
         for array in halos.private:
             span = halos.span(array, halos.halos)
-            rows = -(-(self._size + span.high - span.low) // self._unit) * self._unit
+            rows = -(-(size + span.high - span.low) // self._unit) * self._unit
             work = self._moved(work, array, rows, build.add(first, span.low))
         body = (
-            Let(first, build.add(start, build.mul(tile, self._size))),
-            Let(last, build.minimum(build.add(first, self._size), stop)),
+            Let(first, build.add(start, build.mul(tile, size))),
+            Let(last, build.minimum(build.add(first, size), stop)),
             *work,
         )
-        return (For(tile, ZERO, build.ceildiv(build.sub(stop, start), self._size), body),)
+        return (For(tile, ZERO, build.ceildiv(build.sub(stop, start), size), body),)
 
     def _rolled(self, start: Var, stop: Var) -> Body:
         halos, size = self._halos, self._size
         if self._innermost:
             raise Refusal("the stages go along their innermost loops, which have no rows")
         fronts = halos.fronts()
-        early = max(front.high - halo.low for front, halo in zip(fronts, halos.halos, strict=True))
-        late = max(halo.high - front.high for front, halo in zip(fronts, halos.halos, strict=True))
+        early = max(front - halo.low for front, halo in zip(fronts, halos.halos, strict=True))
+        late = max(halo.high - front for front, halo in zip(fronts, halos.halos, strict=True))
         turn = self._names.var("turn")
         wave = build.add(start, build.mul(turn, size), -early)
         work: Body = ()
         for stage, halo, front in zip(self._chain.stages, halos.halos, fronts, strict=True):
-            first = build.maximum(build.add(start, halo.low), build.add(wave, front.high))
-            last = build.minimum(build.add(stop, halo.high), build.add(wave, front.high + size))
+            first = build.maximum(build.add(start, halo.low), build.add(wave, front))
+            last = build.minimum(build.add(stop, halo.high), build.add(wave, front + size))
             work += self._stage(stage, first, last)
         turns = build.ceildiv(build.add(build.sub(stop, start), early + late), size)
         body: Body = (For(turn, ZERO, build.select(build.less(start, stop), turns, ZERO), work),)
         for array in halos.private:
-            span = halos.span(array, fronts)
+            span = halos.span(array, [Reach(front, front) for front in fronts])
             body = self._moved(body, array, size + span.high - span.low, None)
         return body

@@ -10,7 +10,7 @@ from tuner.transforms.boxes import Filling
 from tuner.transforms.errors import IllegalStep
 from tuner.transforms.expr import Expr, Load, Op, Var
 from tuner.transforms.ir import Alloc, Body, For
-from tuner.transforms.loops import addressed, elements
+from tuner.transforms.loops import elements, exposed_buffers
 from tuner.transforms.operations import DIVISIONS, MATHS
 from tuner.transforms.scope import Scope
 from tuner.transforms.steps.schedule import Schedule, Step
@@ -32,7 +32,7 @@ class Recompute(Step):
     choices: ClassVar = {"budget": range(257)}
 
     def apply(self, schedule: Schedule) -> Schedule:
-        exposed = addressed(schedule.body).union(*schedule.scope.overlaps)
+        exposed = exposed_buffers(schedule.body, schedule.scope.overlaps)
 
         def block(body: Body) -> Body:
             body = tuple(walk.map_bodies(stmt, block) for stmt in body)

@@ -36,7 +36,7 @@ class TimeTile(Step):
         def rule(loop: For, scope: Scope) -> Body | None:
             if scope.threaded or not loop.axis or not has_loops(loop.body):
                 return None
-            if dependences.kind(loop, scope) != "serial":
+            if not dependences.is_sweep(loop, scope):
                 raise Refusal(f"loop {loop.var.name} does not step through time")
             stepping = Stepping.of(loop, scope)
             most = build.minimum(self.steps, extent(loop))

@@ -73,8 +73,10 @@ class Trapezoids:
         self._parts, self.depth, self._chunk = map(names.var, ("parts", "depth", "chunk"))
         # Gaps must not meet, nor use the same elements.
         least, slope = 2 * (spread + widest) + 1, self._lag.step + self._lead.step
-        data = build.mul(build.mul(chain.length, chain.row_bytes), most)
-        parts = build.minimum(build.floordiv(data, 4 * machine.l1), THREADS)
+        # What lies in a gap moves between cores, so only steps that leave narrow gaps repay them.
+        paying = build.minimum(most, build.add(build.floordiv(chain.length, 8 * max(slope, 1)), 1))
+        data = build.mul(build.mul(chain.length, chain.row_bytes), paying)
+        parts = build.minimum(build.floordiv(data, 8 * machine.l1), THREADS)
         parts = build.minimum(parts, build.floordiv(self._inner, least + slope))
         share = build.sub(build.floordiv(self._inner, self._parts), least)
         depth = build.minimum(most, build.floordiv(share, slope) if slope else most)

@@ -35,6 +35,11 @@ def _new(fill: Value, b: Builder, shape: Value, dtype: Value = None, order: Valu
     return _filled(b, extents, kind, arguments.layout(order, len(extents)), fill)
 
 
+@row(np.ndarray)
+def _constructed(b: Builder, shape: Value, dtype: Value = None, *, order: Value = None) -> Array:
+    return _new(None, b, shape, dtype, order or "C")
+
+
 def _like(
     fill: Value,
     b: Builder,
