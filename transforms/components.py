@@ -110,7 +110,11 @@ def _written_out(reduce: Reduce) -> Stmt:
 
 
 def _sums_planes(reduce: Reduce) -> bool:
+    """Whether it adds whole arrays, or else very few long rows, element by element."""
     axes, counters = ({var for var, _ in part} for part in (reduce.axes, reduce.over))
+    terms = build.integer_of(build.product(extent for _, extent in reduce.over))
+    if terms and terms <= TINY and reduce.axes and not isinstance(reduce.axes[-1][1], Const):
+        axes = {reduce.axes[-1][0]}
     planes = [load for load in walk.loads(reduce.value) if axes <= walk.variables(*load.index)]
     along = walk.variables(*(one.index[layout(one.buffer)[0]] for one in planes if one.index))
     return reduce.accumulate == "sum" and bool(planes) and not counters & along

@@ -163,3 +163,19 @@ def test_single_precision_complex_terms_in_a_wider_sum():
         return (a[:, :, None] * a.T[None]).sum(axis=1)
 
     check(gram, (matrix(9, 7, np.complex64),), Pack())
+
+
+@pytest.mark.parametrize(("channels", "filters"), [(3, 5), (3, 37), (5, 16)])
+@pytest.mark.parametrize("is_plain", [True, False])
+def test_windows_of_a_constant_size(channels, filters, is_plain):
+    def convolved(x, w):
+        y = np.empty((x.shape[0] - 2, x.shape[1] - 1, w.shape[3]), x.dtype)
+        for r in range(len(y)):
+            for c in range(y.shape[1]):
+                window = x[r : r + 3, c : c + 2, :, None]
+                y[r, c] = np.sum((window if is_plain else -abs(window)) * w, axis=(0, 1, 2))
+        return np.maximum(y, -99)
+
+    x = matrix(19, 23 * channels, "f4").reshape(19, 23, channels)
+    w = matrix(6 * channels, filters, "f4", 1).reshape(3, 2, channels, filters)
+    check(convolved, (x, w), Pack())

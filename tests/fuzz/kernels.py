@@ -63,7 +63,7 @@ class Kernels(Writer):
             ranges[inner] = self.pick([outer, f"{outer} + 1", f"{outer}, n", f"{outer} + 1, n"])
         if self.chance(0.2):
             within = [f"min({order[0]} + 1, m)"] * (order[0] != "l")
-            ranges["l"] = self.pick(["1, m", "m - 1", "0, m, 2", *within])
+            ranges["l"] = self.pick(["1, m", "m - 1", "0, m, 2", "5", *within])
         lines = []
         if batched or self.chance(0.5):
             out, start = "out", self.pick([0, 0, 9])

@@ -164,3 +164,11 @@ def test_an_array_that_is_remade_in_other_shapes_ends_in_the_last():
     compiled = tuner.jit(folded, strict=True)
     for passes in (5, 6, 1):
         agree(folded, lambda: (normal(64) * (1 + 2j), passes), compiled=compiled)  # noqa: B023
+
+
+def test_a_product_with_very_few_long_rows_is_one_expression():
+    def mixed(weights, rows):
+        return weights @ rows
+
+    assert "over k" not in shown(mixed, normal(2, 3), normal(3, 301))
+    agree(mixed, lambda: (normal(2, 3), normal(3, 301)))

@@ -35,7 +35,7 @@ from tuner.transforms.ir import Alloc, Body, For, If, Let, Stmt, Store
 from tuner.transforms.loops import coefficient
 from tuner.transforms.machine import Machine
 from tuner.transforms.renaming import Renamer
-from tuner.transforms.steps.microkernel import MicroKernel
+from tuner.transforms.steps.microkernel import MicroKernel, Operand
 from tuner.transforms.steps.products import Product, pace, trips
 from tuner.transforms.steps.stretches import Stretch
 from tuner.transforms.strides import step_cost
@@ -120,7 +120,11 @@ class Blocking:
             Let(strip.top, build.mul(build.mul(strip.number, rows.step), kernel.rows)),
             Let(strip.height, build.minimum(build.sub(down.count, strip.top), kernel.rows)),
             Let(strip.slot, build.select(reused, strip.number, ZERO)),
-            If(wide.is_first, self._packed_left(strip, depth)),
+            *(
+                []
+                if self._is_direct(depth)
+                else [If(wide.is_first, self._packed_left(strip, depth))]
+            ),
             *self._strip(strip, block),
         )
         body = (*column_lets, *self._packed_right(block), For(strip.number, ZERO, high.count, work))
@@ -129,6 +133,8 @@ class Blocking:
         return (*depths, *widths, *heights, *map(Alloc, (*left, *right, *self._band)), *body)
 
     def _blocks(self, total: Expr, most: Expr) -> tuple[_Blocks, Body]:
+        if isinstance(total, Const) and build.less_equal(total, most) == TRUE:
+            return _Blocks(total, ONE, total, ZERO), ()
         whole, many, size, number = map(self._names.var, ("total", "blocks", "size", "block"))
         return _Blocks(whole, many, size, number), (
             Let(whole, total),
@@ -144,6 +150,21 @@ class Blocking:
         return Stretch.of(loops, begin, count, self._names)
 
     # Packing
+
+    def _is_direct(self, depth: Stretch) -> bool:
+        """Whether the left operand is read where it lies, as the small windows of an image are."""
+        plain = all(isinstance(part, Load) for _, part in self._kernel.left)
+        return plain and depth.is_whole and len(depth.loops) > 1 and not self._product.cuts
+
+    def _in_place(self, strip: _Strip) -> tuple[Body, Operand]:
+        """Each row's counters, and its elements. Spare rows repeat the last."""
+        lets: list[Stmt] = []
+        rows: dict[Expr, walk.Substitution] = {}
+        for row in range(self._kernel.rows):
+            own = {loop.var: self._names.var(loop.var.name) for loop in strip.rows.loops}
+            rows[Const(row)] = renaming = walk.Substitution(own)
+            lets += renaming.body(strip.at(build.minimum(row, build.sub(strip.height, 1))))
+        return tuple(lets), lambda part, row, _: rows[row].expr(self._kernel.left[part][1])
 
     def _packed_left(self, strip: _Strip, depth: Stretch) -> Body:
         """Spare rows repeat the last."""
@@ -228,7 +249,9 @@ class Blocking:
             )
             return tuple(Let(names.var("hint"), Op("prefetch", (at,), INDEX)) for at in addresses)
 
-        targets = hints(filter(None, (product.store, product.epilogue)), ZERO)
+        is_skipped = product.transient and product.initial is not None and block.is_last == TRUE
+        stores = (None if is_skipped else product.store, product.epilogue)
+        targets = hints(filter(None, stores), ZERO)
         body: Body = (For(row, ZERO, strip.height, strip.at(row) + targets),)
         if coming := hints(walk.loads(*(part for _, part in kernel.right)), block.columns.count):
             first = build.mul(strip.number, block.quota)
@@ -250,8 +273,12 @@ class Blocking:
             return Load(self._band[plane], (row, build.add(corner, column)))
 
         cuts = product.cuts_on(product.depth)
+        every = ZERO, block.depth.count
+        if self._is_direct(block.depth):
+            lets, direct = self._in_place(strip)
+            return lets + kernel.tile(every, (direct, right), result, names, block.depth.each)
         if not cuts:
-            return kernel.tile((ZERO, block.depth.count), (left, right), result, names)
+            return kernel.tile(every, (left, right), result, names)
         ranges = strip.ranges() if product.cuts_on(product.rows) else {}
         row, lane, k, start, stop = map(names.var, ("row", "lane", "k", "start", "stop"))
         point = {product.depth[0].var: (at := build.add(block.depth.origin, k), build.add(at, 1))}
@@ -298,12 +325,12 @@ class Blocking:
             return (For(row, ZERO, strip.height, strip.at(row) + body),)
 
         def started(is_last: bool) -> Stmt:
-            if product.initial is None:
-                return variant(None, is_last)[0]
+            if product.initial is None or block.is_first == TRUE:
+                return variant(product.initial, is_last)[0]
             return If(block.is_first, variant(product.initial, is_last), variant(None, is_last))
 
-        if product.epilogue is None:
-            return started(False)
+        if product.epilogue is None or block.is_last == TRUE:
+            return started(product.epilogue is not None)
         return If(block.is_last, (started(True),), (started(False),))
 
 
@@ -311,10 +338,10 @@ class Blocking:
 class _Blocks:
     """`total` cut into `many` blocks of nearly one `size`. There is one even if it is empty."""
 
-    total: Var
-    many: Var
-    size: Var
-    number: Var
+    total: Expr
+    many: Expr
+    size: Expr
+    number: Expr
 
     @property
     def first(self) -> Expr:
@@ -333,7 +360,7 @@ class _Blocks:
         return build.equal(build.add(self.number, 1), self.many)
 
     def loop(self, body: Body) -> Body:
-        return (For(self.number, ZERO, self.many, body),)
+        return (For(self.number, ZERO, self.many, body),) if isinstance(self.number, Var) else body
 
 
 @dataclass(frozen=True, slots=True)

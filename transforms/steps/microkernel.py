@@ -23,7 +23,7 @@ from tuner.transforms.expr import (
 from tuner.transforms.ir import Alloc, Body, For, Let, Math, Stmt, Store
 from tuner.transforms.machine import Machine
 from tuner.transforms.renaming import Renamer
-from tuner.transforms.steps.products import Product, counters, leaves
+from tuner.transforms.steps.products import Product, counters, leaves, trips
 
 Operand = Callable[[int, Expr, Expr], Expr]
 """A packed element, from the number of its part, its row or column in the tile, and its depth."""
@@ -66,9 +66,10 @@ class MicroKernel:
         widest = max(ITEMSIZE[node.dtype] for node in walk.subexpressions(*flat))
         # gcc spills an accumulator if they take the very last register.
         free = machine.vector_registers - 1 - len(left) - max(_scratch(t, accumulate) for t in flat)
-        vectors = max(1, min(vectors // len(terms), free // 3 // len(right)))
-        fitting = (free - vectors * len(right)) // (vectors * len(terms))
         lanes = max(1, machine.vector_bytes // widest)
+        needed = build.integer_of(build.ceildiv(trips(product.columns), lanes)) or vectors
+        vectors = max(1, min(vectors // len(terms), free // 3 // len(right), needed))
+        fitting = (free - vectors * len(right)) // (vectors * len(terms))
         return MicroKernel(
             left, right, terms, accumulate, max(1, min(rows, fitting)), vectors, lanes
         )
@@ -101,12 +102,13 @@ class MicroKernel:
         operands: tuple[Operand, Operand],
         result: Callable[[int, Expr, Expr], Load],
         names: Renamer,
+        nest: Callable[[Callable[[Var], Body]], Body] | None = None,
     ) -> Body:
         """Accumulates over a range of depths, and stores to each `result(plane, row, column)`.
 
         Each vector is an array of its own, in loops of one vector, and so stays in a register. The
         right operand is loaded one step early, or gcc would load it again for each row. It must
-        therefore have one spare depth.
+        therefore have one spare depth. `nest` makes the loops of a depth that has several.
         """
         k, lane, (left, right) = names.var("k"), names.var("lane"), operands
         places = [
@@ -135,7 +137,7 @@ class MicroKernel:
                 Store(one, (lane,), right(n, column(v), at)) for (n, v), one in held.items()
             )
 
-        def step(row: int) -> Iterator[Stmt]:
+        def step(row: int, k: Var) -> Iterator[Stmt]:
             for number, (var, _) in enumerate(self.left):
                 yield Let(var, left(number, Const(row), k))
             for vector in range(self.vectors):
@@ -150,16 +152,15 @@ class MicroKernel:
                 place = result(plane, Const(row), column(vector))
                 yield Store(place.buffer, place.index, Load(total, (lane,)))
 
+        def steps(k: Var) -> Body:
+            return *(across(step(row, k)) for row in range(self.rows)), fetch(build.add(k, 1))
+
         identity = build.identity(self.accumulate, self.dtype)
         return (
             *map(Alloc, (*sums.values(), *held.values())),
             fetch(depth[0]),
             across(Store(total, (lane,), identity) for total in sums.values()),
-            For(
-                k,
-                *depth,
-                (*(across(step(row)) for row in range(self.rows)), fetch(build.add(k, 1))),
-            ),
+            *(nest(steps) if nest else (For(k, *depth, steps(k)),)),
             across(stored()),
         )
 

@@ -10,7 +10,7 @@ from tuner.transforms.expr import INDEX, ZERO, Buffer, Const, Expr, Load, Var
 from tuner.transforms.ir import Alloc, Body, For, Let, LoopKind, Store
 from tuner.transforms.loops import extent
 from tuner.transforms.renaming import Renamer
-from tuner.transforms.steps.products import Loops
+from tuner.transforms.steps.products import Loops, trips
 
 
 def unravelled(loops: Loops, number: Expr) -> Body:
@@ -30,7 +30,8 @@ class Stretch:
 
     They fall into runs of the last loop. If there are other loops, `runs` has a row for each run:
     their counters, the last counter less the position, and the range of positions. `table` then
-    has all the counters at each position.
+    has all the counters at each position. A stretch that `is_whole` has all the iterations of loops
+    of constant lengths, and needs neither.
     """
 
     loops: Loops
@@ -39,6 +40,7 @@ class Stretch:
     runs: Buffer
     table: Buffer
     names: Renamer
+    is_whole: bool = False
 
     @staticmethod
     def of(loops: Loops, first: Expr, count: Expr, names: Renamer) -> tuple[Body, Stretch]:
@@ -47,6 +49,8 @@ class Stretch:
         runs = Buffer(names.name("run"), INDEX, (many, Const(len(loops) + 2)))
         table = Buffer(names.name("counters"), INDEX, (size, Const(len(loops))))
         stretch = Stretch(loops, begin, size, runs, table, names)
+        if first == ZERO and isinstance(count, Const) and count == trips(loops):
+            return (), Stretch(loops, first, count, runs, table, names, is_whole=True)
         lets = Let(begin, first), Let(size, count)
         if len(loops) == 1:
             return lets, stretch
@@ -83,6 +87,8 @@ class Stretch:
         if not outer:
             inside = (Let(last.var, build.add(self.origin, at)), *body(at))
             return (For(at, ZERO, self.count, inside, kind),)
+        if self.is_whole:
+            return self._nest(at, body(at), kind)
         shift, lower, upper = map(self.names.var, ("shift", "lower", "upper"))
         entries = (*(loop.var for loop in outer), shift, lower, upper)
         lets = (Let(var, Load(self.runs, (run, Const(k)))) for k, var in enumerate(entries))
@@ -93,8 +99,20 @@ class Stretch:
         """`Let`s for the loops' counters at one position."""
         if len(self.loops) == 1:
             return (Let(self.loops[0].var, build.add(self.origin, position)),)
+        if self.is_whole:
+            return unravelled(self.loops, position)
         numbered = enumerate(self.loops)
         return tuple(Let(one.var, Load(self.table, (position, Const(k)))) for k, one in numbered)
+
+    def _nest(self, at: Var, body: Body, kind: LoopKind) -> Body:
+        position: Expr = ZERO
+        for loop in self.loops:
+            position = build.add(build.mul(position, extent(loop)), build.sub(loop.var, loop.lower))
+        body = (Let(at, position), *body)
+        for loop in reversed(self.loops):
+            own = kind if loop is self.loops[-1] else "serial"
+            body = (For(loop.var, loop.lower, loop.upper, body, own),)
+        return body
 
     def _tabulated(self, position: Expr) -> Body:
         numbered = enumerate(self.loops)

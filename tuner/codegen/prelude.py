@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from string import Template
 
-from tuner.transforms.expr import ITEMSIZE, DType, is_complex, is_float, real_part
+from tuner.transforms.expr import ITEMSIZE, DType, is_complex, is_float, is_integer, real_part
 from tuner.transforms.operations import MATHS
 
 C_TYPES: dict[DType, str] = {
@@ -171,7 +171,10 @@ class Prelude:
             fields |= {"U": f"u{dtype.removeprefix('u')}_t", "BITS": str(8 * ITEMSIZE[dtype])}
             used = (other for other in Template(body).get_identifiers() if other in MATHS)
             fields |= {other: self.function(other, real_part(dtype)) for other in used}
-            text = f"static inline {returned} {name}({parameters}) {{{body} }}"
+            # Extents such as `2**k` are in subscripts, and C compilers move no loop out of a loop.
+            is_loop = operation == "power" and is_integer(dtype)
+            how = "__attribute__((const, noinline))" if is_loop else "inline"
+            text = f"static {how} {returned} {name}({parameters}) {{{body} }}"
             self._definitions[name] = Template(text).substitute(fields)
             return name
         symbol = (MATHS.get(operation) or _BUILT_IN.get(operation, operation)) + suffix
