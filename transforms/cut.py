@@ -21,6 +21,7 @@ from tuner.transforms.keys import key_of
 from tuner.transforms.lifetimes import with_lives_parted
 from tuner.transforms.loops import exposed_buffers, has_loops, obstacle
 from tuner.transforms.normal import normalised, shifted
+from tuner.transforms.pivoting import is_pivoting
 from tuner.transforms.privatising import privatise
 from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope, map_nested
@@ -101,7 +102,7 @@ class _Cutter:
 
         (loop,) = normal = _labelled(walk.rewrite_statements((driver,), opened))
         assert isinstance(loop, For)
-        if is_too_long(loop.body) or not is_stencil_loop(loop, scope):
+        if is_too_long(loop.body) or not (is_stencil_loop(loop, scope) or is_pivoting(loop, scope)):
             return None
         written = walk.rewrite_statements((driver,), as_written)
         return Group(normal, written, normal, scope, is_time_loop=True)

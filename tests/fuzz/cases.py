@@ -32,6 +32,7 @@ FAMILIES = {
     "nearest": (Kernels, 1),
     "solve": (Kernels, 1),
     "scratch_row": (Kernels, 1),
+    "pivots": (Kernels, 1),
     "sweeps": (Kernels, 1),
     "sparse_rows": (Kernels, 1),
     "compaction": (Kernels, 1),

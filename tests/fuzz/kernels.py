@@ -162,6 +162,20 @@ class Kernels(Writer):
         order = self.shuffled(headings) if self.chance(0.2) else headings
         return [*start, *nested(order, body), f"return {table}"]
 
+    def pivots(self):
+        """Step `p` updates each row from itself and row `p`, as shortest paths do."""
+        sign, self.longest = self.signs[1], 33
+        row = f"q[i] = {self.small(f'q[i] {sign} q[i, p] {sign} q[p]')}"
+        cell = f"q[i, j] = {self.small(f'q[i, j] {sign} q[i, p] {sign} q[p, j]')}"
+        rows = f"for i in range({self.pick(['n', 'n', '1, n', 'n - 1'])})"
+        updates = [
+            [f"q[:] = {self.small(f'q {sign} q[:, p, None] {sign} q[p]')}"],
+            nested([rows], self.pick([[row], ["if i != p:", *indented([row])]])),
+            nested([rows, "for j in range(n)"], [cell]),
+        ]
+        first = [f"q[p] = {self.small(f'q[p] {sign} x')}"] * self.chance(0.3)
+        return nested([f"for p in range({self.pick(['n', '1, n'])})"], first + self.pick(updates))
+
     def sweeps(self):
         """Recurrences along an axis, through a work array that a later phase or step fills anew."""
         lines = [f"work = np.{self.pick(['zeros_like', 'ones_like'])}(a)"]

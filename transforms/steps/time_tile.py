@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -9,9 +10,11 @@ from tuner.transforms import build, dependences, walk
 from tuner.transforms.expr import INDEX, POINTER, ZERO, Address, Buffer, Const, Expr, Load, Var
 from tuner.transforms.ir import Alias, Alloc, Body, Check, For, Let, Stmt, Store
 from tuner.transforms.loops import Changing, Refusal, checks, extent, has_loops, unordered
+from tuner.transforms.pivoting import Pivoting
 from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope
 from tuner.transforms.stepping import Stepping
+from tuner.transforms.steps.pivot_blocks import in_blocks
 from tuner.transforms.steps.schedule import Schedule, Step
 from tuner.transforms.steps.trapezoids import Trapezoids
 
@@ -22,6 +25,7 @@ class TimeTile(Step):
 
     The wave advances by `chunk` quarters of the first-level cache at a time. The scalar work of
     those steps runs first, and leaves in tables the values and the arrays that each step uses.
+    A loop over pivots needs no wave: each row takes all the steps at once.
     """
 
     steps: int = 16
@@ -38,6 +42,8 @@ class TimeTile(Step):
                 return None
             if not dependences.is_sweep(loop, scope):
                 raise Refusal(f"loop {loop.var.name} does not step through time")
+            with suppress(Refusal):
+                return in_blocks(Pivoting.of(loop, scope, names), self.steps, scope, names)
             stepping = Stepping.of(loop, scope)
             most = build.minimum(self.steps, extent(loop))
             chunk = self.chunk * schedule.machine.l1 // 4
