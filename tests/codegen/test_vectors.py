@@ -415,3 +415,35 @@ def test_a_magnitude_is_compared_without_a_root(dtype, every_size):
     for radius in (5.0, 0.0, -1.0, 2e-30, 2e30, np.inf, np.nan):
         with np.errstate(all="ignore"):
             assert_same(kernel((points(131), radius)), sides(points(131), radius), exact=True)
+
+
+def neighbouring_rows(a, b):
+    b[1:-1] += a[2:] * a[:-2]
+
+
+def from_the_row_above(a, b):
+    for i in range(1, len(a)):
+        b[i] = b[i - 1] + a[i]
+
+
+def times_a_column(a, b):
+    b[:] = a * a[:, :1]
+
+
+def plus_the_column_number(a, b):
+    for i in range(len(a)):
+        for j in range(a.shape[1]):
+            b[i, j] = a[i, j] + j
+
+
+def parts_of_rows(a, b):
+    b[:, 1:] = 2 * a[:, 1:]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [neighbouring_rows, from_the_row_above, times_a_column, plus_the_column_number, parts_of_rows],
+)
+def test_rows_are_joined_only_if_nothing_tells_them_apart(function):
+    source = check(function, lambda n: (normal(21, n), normal(21, n, seed=1)), lengths=range(2, 20))
+    assert source.count("for (int64_t i") == (function is not neighbouring_rows)

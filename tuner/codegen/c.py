@@ -15,6 +15,7 @@ from importlib import resources
 from tuner.codegen import index_ranges, sums, work
 from tuner.codegen.expressions import Spelling, element_type, string, word_field
 from tuner.codegen.failures import number_checks
+from tuner.codegen.flattening import flattened
 from tuner.codegen.prelude import C_TYPES, Prelude
 from tuner.codegen.storage import Storage, constant_size, extents, is_cell, with_distinct_buffers
 from tuner.codegen.text import Text
@@ -190,13 +191,16 @@ class _Writer:
             case _:
                 raise AssertionError(f"{type(stmt).__name__} has not been lowered")
 
-    def _loop(self, loop: For, bounds: tuple[str, str] | None = None) -> None:
+    def _loop(self, loop: For) -> None:
         c = self._c
-        lower, upper = bounds or (c.bare(loop.lower), c.expr(loop.upper))
-        if not bounds and not isinstance(loop.upper, Const | Var):
-            end = c.fresh(f"{loop.var.name}_end")
-            self._line(f"const int64_t {end} = {c.bare(loop.upper)};")
-            upper = end
+        if flat := flattened(loop, self._program.overlaps):
+            with self._braces():
+                self._block(flat)
+            return
+        lower, upper = c.bare(loop.lower), c.expr(loop.upper)
+        if not isinstance(loop.upper, Const | Var):
+            upper = c.fresh(f"{loop.var.name}_end")
+            self._line(f"const int64_t {upper} = {c.bare(loop.upper)};")
         if loop.kind == "unrolled":
             self._line("#pragma GCC unroll 64")
         counter = c.name(loop.var.name)
@@ -312,12 +316,11 @@ class _Writer:
         c = self._c
         parameters, arguments, scalars = self._interface(loop.body, exclude=loop.var.name)
         name = f"{self._function}_share{len(self.functions)}"
-        listed = ", ".join([*parameters, "int64_t tn_first", "int64_t tn_stop"])
+        ends = [Var(f"{loop.var.name}.{end}") for end in ("first", "stop")]
+        listed = ", ".join([*parameters, *(f"int64_t {c.name(end.name)}" for end in ends)])
         with self._definition(f"__attribute__((noinline)) static int {name}({listed})"):
             self._through_pointers(scalars)
-            self._loop(
-                replace(loop, kind="serial", body=_serial(loop.body)), ("tn_first", "tn_stop")
-            )
+            self._loop(For(loop.var, ends[0], ends[1], _serial(loop.body)))
             self._line("return 0;")
         self._entry(name, parameters[2:])
         chunk = loop.width if loop.kind == "dynamic" else 0

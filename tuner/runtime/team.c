@@ -120,10 +120,11 @@ static int run_job(team *t, job j, double work) {
     t->loops++, t->work += work, t->job = j;
     if (j.chunk) t->next = j.low;
     if (t->seats) return run_standing(t, shares);
-    if (work < WORTH_A_REGION) return j.share(t->cx, 0, j.given, j.low, j.high);
     int statuses[shares], status = 0;
+    if (work < WORTH_A_REGION) for (int k = 0; k < shares; k++) statuses[k] = run_share(t, k, shares);
+    else
 #pragma omp parallel for num_threads(t->cx->threads) schedule(static, 1)
-    for (int k = 0; k < shares; k++) statuses[k] = run_share(t, k, shares);
+        for (int k = 0; k < shares; k++) statuses[k] = run_share(t, k, shares);
     for (int k = 0; k < shares && !status; k++) status = statuses[k];
     return status;
 }
