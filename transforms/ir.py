@@ -251,11 +251,15 @@ Body: TypeAlias = tuple[Stmt, ...]
 
 @dataclass(frozen=True, slots=True)
 class ValueRange:
-    """The least and greatest element of an integer parameter that is never written."""
+    """The least and greatest element of an integer parameter that is never written.
+
+    If `keeps_loads`, every rewrite still loads each element that the original loads.
+    """
 
     buffer: Buffer
     least: Var
     greatest: Var
+    keeps_loads: bool = False
 
 
 Overlaps: TypeAlias = frozenset[frozenset[str]]

@@ -11,6 +11,7 @@ from tuner.transforms import aliasing, build
 from tuner.transforms.bounds import Facts
 from tuner.transforms.compaction import uncompacted
 from tuner.transforms.components import unrolled, with_windows_written_out
+from tuner.transforms.demand import is_all_needed
 from tuner.transforms.errors import Span
 from tuner.transforms.expr import ONE, TRUE, ZERO, Buffer, Expr, Load, Op, Var
 from tuner.transforms.inline import inline
@@ -46,7 +47,9 @@ from tuner.transforms.walk import (
 
 def tidy(program: Program) -> Program:
     """The array IR as the front end emits it, with expression trees and structured control flow."""
-    inlined = inline(replace(program, body=structure(program.body)))
+    body = structure(program.body)
+    ranges = tuple(replace(r, keeps_loads=is_all_needed(r.buffer, body)) for r in program.ranges)
+    inlined = inline(replace(program, body=body, ranges=ranges))
     fused = uncompacted(inlined)
     return inlined if fused.body == inlined.body else inline(fused)
 

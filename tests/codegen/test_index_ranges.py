@@ -71,6 +71,35 @@ def test_only_a_program_that_reads_once_and_writes_nothing_is_spared_the_scan(fu
     agree(function, lambda: indices("int64", 100, (60, -1)), compiled=compiled)
 
 
+def head(x, at):
+    return 2 * x[at][:30]
+
+
+def chosen(x, at):
+    return np.where(np.arange(len(at)) < 30, x[at], 0.0)
+
+
+def until_enough(x, at):
+    total = 0.0
+    for k in range(len(at)):
+        value = x[at[k]]
+        if k >= 30:
+            continue
+        total += value
+    return total
+
+
+def unused(x, at):
+    _ = x[at]
+    return x[at[:30]]
+
+
+@pytest.mark.parametrize("function", [head, chosen, until_enough, unused])
+def test_a_bad_index_raises_though_its_element_is_not_needed(function):
+    compiled = agree(function, lambda: indices("int64"))
+    agree(function, lambda: indices("int64", 100, (60, 100)), compiled=compiled, raises=IndexError)
+
+
 @pytest.mark.parametrize("place", [0, 49_999, 50_001, 100_002])
 def test_threads_scan_every_element(place):
     n = 100_003
@@ -100,3 +129,4 @@ def test_compressed_rows_are_vectorised_along_each_row():
 
     steps = (Fuse(), Parallelise("free"), Vectorise("unit"))
     assert matches(rows, arguments, [(50,), (33,)], steps, "safe", rtol=1e-12) == set(steps)
+    assert all(scan.keeps_loads for scan in pipeline.prepare(rows, arguments(50)).program.ranges)

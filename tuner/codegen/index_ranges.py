@@ -97,7 +97,7 @@ def tested_in_place(program: Program) -> tuple[Body, set[ValueRange]]:
     if program.ranges and _leaves_no_trace(program):
         for scan in program.ranges:
             limits = _limits(scan, program)
-            if limits and _is_read_once(scan, body):
+            if limits and scan.keeps_loads and _is_read_once(scan, body):
                 body = _with_checks(body, scan.buffer, *limits)
                 replaced.add(scan)
     return body, replaced
