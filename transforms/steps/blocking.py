@@ -72,8 +72,8 @@ class _Block:
 
 
 class Blocking:
-    """A strip of rows takes up to half of L1, and so does the band. The right block takes half of
-    L2, and the left one four times L2.
+    """A strip of rows takes up to half of L1, and so does the band. The right block takes a quarter
+    of L2, which also receives the next one meanwhile. The left one takes four times L2.
     """
 
     def __init__(
@@ -97,7 +97,7 @@ class Blocking:
         product, kernel, names = self._product, self._kernel, self._names
         deep, depths = self._blocks(trips(product.depth), Const(self._deepest))
         panel = build.mul(build.maximum(deep.size, 1), kernel.width * self._right_bytes)
-        fitting = build.maximum(build.floordiv(self._machine.l2 // 2, panel), 1)
+        fitting = build.maximum(build.floordiv(self._machine.l2 // 4, panel), 1)
         wide, widths = self._blocks(columns.count, build.minimum(fitting, self._widest))
         high, heights = self._blocks(rows.count, Const(self._tallest))
         # With one block of columns, a packed strip of rows is not needed again.
