@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -52,6 +54,32 @@ def test_more_callers_than_cores():
 def test_threads_that_never_come_or_never_spin(setting):
     code = "from tests.codegen.test_threads import *; relaxes(relaxer(), 40, 300)"
     environment = os.environ | dict([setting.split("=")])
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-c", code], cwd=root, env=environment, check=True, timeout=120)
+
+
+def leave_daemons_running():
+    def squashed(u, steps):
+        for _ in range(steps):
+            u = np.tanh(u[::-1])
+        return u
+
+    args = normal(30_000), 5
+    kernel, source = built(squashed, args, (Parallelise("free"),))
+    assert "cx->parallel(" in source
+
+    def forever():
+        while True:
+            kernel(args)
+
+    for _ in range(8):
+        threading.Thread(target=forever, daemon=True).start()
+    time.sleep(0.05)
+
+
+def test_python_exits_while_daemon_threads_are_in_a_call():
+    code = "from tests.codegen.test_threads import *; leave_daemons_running()"
+    environment = os.environ | {"OMP_THREAD_LIMIT": "1"}
     root = Path(__file__).parents[2]
     subprocess.run([sys.executable, "-c", code], cwd=root, env=environment, check=True, timeout=120)
 

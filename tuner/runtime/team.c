@@ -5,6 +5,7 @@
    A share that its thread has not begun is taken by the caller, who so never waits for a thread
    that is asleep or has no core. */
 #include <pthread.h>
+#include <unistd.h>
 #ifdef _OPENMP
 int omp_get_max_threads(void), omp_in_parallel(void), omp_get_thread_num(void);
 #else
@@ -129,6 +130,19 @@ static int run_job(team *t, job j, double work) {
     return status;
 }
 
+static void stay(void *unused) { for (;;) pause(); }
+
+/* As Python exits, it ends a daemon thread that asks for the GIL, as this one does for a result.
+   Neither OpenMP nor the team, which lives on this stack, would survive that. So it stays here. */
+static int lead(team *t, tn_kernel *kernel, const tn_word *in, tn_word *out) {
+    int status;
+    pthread_cleanup_push(stay, 0);
+    status = kernel(t->cx, in, out);
+    pthread_cleanup_pop(0);
+    announce(t, &t->offer, DISMISSED);
+    return status;
+}
+
 static int run_with_team(team *t, tn_kernel *kernel, const tn_word *in, tn_word *out) {
     seat seats[t->cx->threads];
     int status;
@@ -136,7 +150,7 @@ static int run_with_team(team *t, tn_kernel *kernel, const tn_word *in, tn_word 
     pthread_mutex_init(&t->lock, 0), pthread_cond_init(&t->woken, 0);
 #pragma omp parallel num_threads(t->cx->threads)
     if (omp_get_thread_num()) stand_by(t, omp_get_thread_num());
-    else status = kernel(t->cx, in, out), announce(t, &t->offer, DISMISSED);
+    else status = lead(t, kernel, in, out);
     pthread_mutex_destroy(&t->lock), pthread_cond_destroy(&t->woken);
     return status;
 }
