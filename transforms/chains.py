@@ -14,7 +14,7 @@ from tuner.transforms.accesses import READ, WRITE
 from tuner.transforms.alignment import Alignment, align
 from tuner.transforms.expr import ITEMSIZE, ZERO, Buffer, Expr, Var
 from tuner.transforms.ir import Alloc, Body, Check, For, If, Let, Stmt, Store
-from tuner.transforms.loops import Refusal, coefficient, is_tiny, retired
+from tuner.transforms.loops import Refusal, clipped, coefficient, has_loops, is_tiny, retired
 from tuner.transforms.renaming import Renamer, binders
 from tuner.transforms.scope import Scope
 from tuner.transforms.uses import FARTHEST, Reach, Use, greatest, reach, unwrapped, uses
@@ -51,17 +51,12 @@ class Stage:
     def clipped(self, first: Expr, stop: Expr, names: Renamer) -> Body:
         """The work at the positions from `first` to `stop`."""
         if self.position is None:
-            counters = {loop.var for loop in self.loops}
 
-            def clip(stmt: Stmt) -> Body:
-                if not isinstance(stmt, For) or stmt.var not in counters:
-                    return (stmt,)
-                origin = self.place(stmt, ZERO)
-                low, high = (build.ceildiv(build.sub(e, origin), self.scale) for e in (first, stop))
-                lower, upper = build.maximum(stmt.lower, low), build.minimum(stmt.upper, high)
-                return (replace(stmt, lower=lower, upper=upper),)
+            def limits(loop: For) -> tuple[Expr, ...]:
+                offsets = (build.sub(end, self.place(loop, ZERO)) for end in (first, stop))
+                return tuple(build.ceildiv(offset, self.scale) for offset in offsets)
 
-            return walk.rewrite_statements((self.stmt,), clip)
+            return clipped((self.stmt,), {loop.var: limits(loop) for loop in self.loops})
         # A loop of at most one trip. An `if` might become a mask, and then touch others' elements.
         assert self.spot is not None
         lower = build.maximum(self.position, first)
@@ -100,6 +95,11 @@ class Chain:
     margin: int
     row_bytes: Expr
     is_scaled: bool
+
+    @property
+    def is_innermost(self) -> bool:
+        """Whether the stages run along it with their innermost loops."""
+        return not any(has_loops(loop.body) for stage in self.stages for loop in stage.loops)
 
     @staticmethod
     def of(

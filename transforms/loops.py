@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tuner.transforms import build, walk
@@ -74,6 +74,20 @@ def rebased(loop: For, var: Var, offset: Expr) -> For:
     body = loop.body if value == loop.var else walk.Substitution({loop.var: value}).body(loop.body)
     lower, upper = build.add(loop.lower, offset), build.add(loop.upper, offset)
     return replace(loop, var=var, lower=lower, upper=upper, body=body)
+
+
+def clipped(body: Body, limits: Mapping[Var, tuple[Expr, ...]]) -> Body:
+    """The statements with the loops over those counters kept to a first value and a stop."""
+
+    def clip(stmt: Stmt) -> Body:
+        if not isinstance(stmt, For) or stmt.var not in limits:
+            return (stmt,)
+        first, stop = limits[stmt.var]
+        # The old lower bound stays in view for later proofs, even where `first` implies it.
+        lower, upper = build.maximum(stmt.lower, first), build.minimum(stmt.upper, stop)
+        return (replace(stmt, lower=lower, upper=upper),)
+
+    return walk.rewrite_statements(body, clip)
 
 
 def pinned(loop: For, names: Renamer) -> tuple[Body, For]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 
 from tuner.transforms import build, dependences, walk
@@ -11,7 +11,7 @@ from tuner.transforms.bounds import hull
 from tuner.transforms.dependences import Dependence
 from tuner.transforms.expr import Expr, Var
 from tuner.transforms.ir import Alloc, Body, For, If, Let, Stmt
-from tuner.transforms.loops import Changing, Refusal, obstacle
+from tuner.transforms.loops import Changing, Refusal, clipped, obstacle
 from tuner.transforms.scope import Scope
 
 
@@ -69,17 +69,8 @@ class Panels:
 
     def clipped(self, start: Expr, size: Expr) -> Body:
         """The nest's work in one stretch."""
-        counters = {loop.var for loop in self.targets}
-
-        def clip(stmt: Stmt) -> Body:
-            if not isinstance(stmt, For) or stmt.var not in counters:
-                return (stmt,)
-            # The old lower bound stays in view for later proofs, even where `start` implies it.
-            lower = build.maximum(stmt.lower, start)
-            upper = build.minimum(stmt.upper, build.add(start, size))
-            return (replace(stmt, lower=lower, upper=upper),)
-
-        return walk.rewrite_statements((self.root,), clip)
+        limits = start, build.add(start, size)
+        return clipped((self.root,), {loop.var: limits for loop in self.targets})
 
 
 def _frame(body: Body, targets: list[For]) -> Iterator[Stmt]:

@@ -123,8 +123,7 @@ class _Shares:
 
     def __init__(self, halos: Halos, size: int, machine: Machine, names: Renamer) -> None:
         self._halos, self._chain, self._machine, self._names = halos, halos.chain, machine, names
-        loops = [loop for stage in self._chain.stages for loop in stage.loops]
-        self._innermost = not any(has_loops(loop.body) for loop in loops)
+        self._innermost = self._chain.is_innermost
         panels = [
             loop
             for stage in self._chain.stages

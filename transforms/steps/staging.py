@@ -186,8 +186,9 @@ class _Copier:
         row, copy = self._row, self._copy
 
         def load(node: Expr) -> Expr:
-            ours = isinstance(node, Load) and node.index and _Row.of(node) == row
-            return Load(copy, self._index(node.index[row.along])) if ours else node
+            if isinstance(node, Load) and node.index and _Row.of(node) == row:
+                return Load(copy, self._index(node.index[row.along]))
+            return node
 
         def store(stmt: Stmt) -> Body:
             if isinstance(stmt, Store) and stmt.index and _Row.of(stmt) == row:

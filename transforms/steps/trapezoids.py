@@ -15,7 +15,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tuner.transforms import build
+from tuner.transforms import build, walk
 from tuner.transforms.chains import Chain, Stage
 from tuner.transforms.expr import ONE, THREADS, ZERO, Const, Expr, Var
 from tuner.transforms.ir import Body, For, Let, Stmt
@@ -39,7 +39,9 @@ class _Slope:
     step: int
 
     @staticmethod
-    def of(stages: Sequence[Stage], ahead: bool) -> _Slope:
+    def of(chain: Chain, ahead: bool) -> _Slope:
+        stages = chain.stages
+
         def demands(stage: Stage, lags: Sequence[int]) -> list[int]:
             needs = ((lag, stage.needs(one)) for one, lag in zip(stages, lags, strict=False))
             return [lag + (need.high if ahead else -need.low) for lag, need in needs if need]
@@ -49,7 +51,7 @@ class _Slope:
             lags.append(max(demands(stage, lags), default=0))
         pairs = zip(stages, lags, strict=True)
         step = max((d - lag for stage, lag in pairs for d in demands(stage, lags)), default=0)
-        if not any(has_loops(loop.body) for stage in stages for loop in stage.loops):
+        if chain.is_innermost:
             step = -(-step // _ALIGNMENT) * _ALIGNMENT
         return _Slope(tuple(lags), max(step, 0))
 
@@ -64,7 +66,7 @@ class Trapezoids:
         self, chain: Chain, most: Expr, chunk_bytes: int, machine: Machine, names: Renamer
     ) -> None:
         self._chain, self._names = chain, names
-        self._lag, self._lead = (_Slope.of(chain.stages, ahead) for ahead in (True, False))
+        self._lag, self._lead = (_Slope.of(chain, ahead) for ahead in (True, False))
         reaches = (touch.reach for stage in chain.stages for touch in stage.touches)
         widest = max((max(-one.low, one.high) for one in reaches), default=0)
         spread = max(map(abs, self._lag.stages + self._lead.stages))
@@ -82,6 +84,9 @@ class Trapezoids:
         depth = build.minimum(most, build.floordiv(share, slope) if slope else most)
         cached = build.floordiv(machine.l3 // machine.threads // 2, chain.row_bytes)
         depth = build.minimum(depth, build.floordiv(cached, max(self._lag.step, 1)))
+        if not any(has_loops(body) for stage in chain.stages for body in walk.bodies(stage.stmt)):
+            # With no rows to share between stretches, nothing is gained by leaving that cache.
+            chunk_bytes = min(chunk_bytes, 3 * machine.l1 // 4)
         rows = build.floordiv(chunk_bytes, chain.row_bytes)
         rows = build.sub(
             rows, build.select(build.less(rows, 64), ZERO, build.mod(rows, _ALIGNMENT))
