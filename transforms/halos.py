@@ -8,10 +8,9 @@ from functools import reduce
 from operator import or_
 
 from tuner.transforms import build, walk
-from tuner.transforms.bounds import hull
 from tuner.transforms.chains import Chain, Stage
 from tuner.transforms.expr import Buffer, Expr
-from tuner.transforms.loops import Refusal, loops_in
+from tuner.transforms.loops import Changing, Refusal, loops_in, spanned
 from tuner.transforms.renaming import binders
 from tuner.transforms.scope import Scope
 from tuner.transforms.uses import Reach
@@ -51,7 +50,7 @@ class Halos:
             if walk.written([stage.stmt]) - names:
                 if halo.low != halo.high:
                     raise Refusal("a result is also needed with a halo")
-                ranges.append([build.sub(end, halo.low) for end in _range(stage)])
+                ranges.append([build.sub(end, halo.low) for end in _range(stage, scope)])
             for touch in touches:
                 first, last = halo.low + touch.reach.low, halo.high + touch.reach.high
                 if not places.setdefault(touch.group, first) == first == last:
@@ -99,17 +98,12 @@ def _needed(stage: Stage, later: list[tuple[Stage, Reach]], private: set[str]) -
     return reduce(or_, spans) if spans else None
 
 
-def _range(stage: Stage) -> tuple[Expr, Expr]:
+def _range(stage: Stage, scope: Scope) -> tuple[Expr, Expr]:
     """The first position of a stage, and the one after its last."""
-    around = {loop.var: (loop.lower, loop.upper) for loop in loops_in([stage.stmt])}
     ends = [(stage.place(one, one.lower), stage.place(one, one.upper)) for one in stage.loops]
     if stage.position is not None:
         ends = [(stage.position, build.add(stage.position, 1))]
-    lowers = [hull(lower, around, upper=False) for lower, _ in ends]
-    uppers = [hull(upper, around, upper=True) for _, upper in ends]
-    inner = binders((stage.stmt,))
-    if any(
-        e is None or walk.loads(e) or walk.variables(e).intersection(inner) for e in lowers + uppers
-    ):
+    body = (stage.stmt,)
+    if not (span := spanned(ends, loops_in(body), Changing.within(body, scope), scope)):
         raise Refusal("the range of a stage depends on data")
-    return reduce(build.minimum, filter(None, lowers)), reduce(build.maximum, filter(None, uppers))
+    return span

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from tuner.transforms import build, walk
+from tuner.transforms.bounds import hull
 from tuner.transforms.expr import POINTER, Address, Buffer, Expr, Load, Var
 from tuner.transforms.ir import Alias, Body, Call, Check, For, Let, Overlaps, Stmt, Store, While
 from tuner.transforms.renaming import Renamer, binders
@@ -88,6 +90,19 @@ def clipped(body: Body, limits: Mapping[Var, tuple[Expr, ...]]) -> Body:
         return (replace(stmt, lower=lower, upper=upper),)
 
     return walk.rewrite_statements(body, clip)
+
+
+def spanned(
+    ends: Sequence[tuple[Expr, Expr]], around: Iterable[For], changing: Changing, scope: Scope
+) -> tuple[Expr, Expr] | None:
+    """A range that holds all of these in every iteration of `around`, if it is known beforehand."""
+    ranges = {loop.var: (loop.lower, loop.upper) for loop in around}
+    lowers = [hull(lower, ranges, upper=False) for lower, _ in ends]
+    uppers = [hull(upper, ranges, upper=True) for _, upper in ends]
+    if any(end is None or walk.loads(end) or changing.affects(end) for end in lowers + uppers):
+        return None
+    facts = scope.facts
+    return reduce(facts.minimum, filter(None, lowers)), reduce(facts.maximum, filter(None, uppers))
 
 
 def pinned(loop: For, names: Renamer) -> tuple[Body, For]:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
 
 from tuner.transforms import build, dependences, walk
-from tuner.transforms.bounds import hull
 from tuner.transforms.dependences import Dependence
 from tuner.transforms.expr import Expr, Var
 from tuner.transforms.ir import Alloc, Body, For, If, Let, Stmt
-from tuner.transforms.loops import Changing, Refusal, clipped, obstacle
+from tuner.transforms.loops import Changing, Refusal, clipped, obstacle, spanned
 from tuner.transforms.scope import Scope
 
 
@@ -37,16 +35,11 @@ class Panels:
             raise Refusal(f"loop {root.var.name} must run in order: {reason}")
         frame = list(_frame((root,), targets))
         around = tuple(stmt for stmt in frame if isinstance(stmt, For))
-        ranges = {loop.var: (loop.lower, loop.upper) for loop in around}
-        lowers = [hull(loop.lower, ranges, upper=False) for loop in targets]
-        uppers = [hull(loop.upper, ranges, upper=True) for loop in targets]
-        changing = Changing.within((root,), scope)
-        if any(e is None or walk.loads(e) or changing.affects(e) for e in lowers + uppers):
+        ends = [(loop.lower, loop.upper) for loop in targets]
+        if not (span := spanned(ends, around, Changing.within((root,), scope), scope)):
             raise Refusal(f"the range of loop {targets[0].var.name} depends on data")
-        lower = reduce(scope.facts.minimum, filter(None, lowers))
-        upper = reduce(scope.facts.maximum, filter(None, uppers))
         local = frozenset(stmt.buffer.name for stmt in frame if isinstance(stmt, Alloc))
-        return Panels(root, tuple(targets), around, local, lower, upper, scope)
+        return Panels(root, tuple(targets), around, local, *span, scope)
 
     def crossing(self, order: dependences.Order | None = None) -> Iterator[Dependence]:
         """The dependences from a position on the axis to a lower one, in `order` otherwise."""
