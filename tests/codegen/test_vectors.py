@@ -447,3 +447,19 @@ def parts_of_rows(a, b):
 def test_rows_are_joined_only_if_nothing_tells_them_apart(function):
     source = check(function, lambda n: (normal(21, n), normal(21, n, seed=1)), lengths=range(2, 20))
     assert source.count("for (int64_t i") == (function is not neighbouring_rows)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_long_chain_runs_in_stages(dtype, every_size):
+    def chained(a, b):
+        total = 0.0
+        for i in range(len(a)):
+            j, positive = len(a) - 1 - i, a[i] > 0
+            x = np.exp(-abs(a[i]) / 3)
+            a[i] = x
+            y = np.log(1 + x * x + abs(b[j]))
+            total += np.tanh(y / 7 + a[i]) if positive else x
+        return np.float32(total), np.sin(np.exp(-a * a) / 2 + 1) * b
+
+    lengths = (*LENGTHS, 1024, 2061)
+    assert "passed" in check(chained, pair(dtype, special=False), exact=False, lengths=lengths)

@@ -15,6 +15,7 @@ from tuner.codegen.vector.helpers import Helpers
 from tuner.codegen.vector.interleaved import interleaved_type, write_interleaved
 from tuner.codegen.vector.narrowing import narrowed
 from tuner.codegen.vector.sharing import shared
+from tuner.codegen.vector.stages import Stage, stages, with_calls_named
 from tuner.codegen.vector.statements import Statements, is_costly
 from tuner.codegen.vector.tails import held_back
 from tuner.codegen.vector.values import Values
@@ -30,6 +31,8 @@ _BLOCK = 64
 """How many terms one lane of a `sum` takes before it is added to the total."""
 _MOST_UNROLLED = 16
 """Vectors, in a loop with a constant trip count."""
+_STAGED = 64
+"""Vectors that go through one stage before the next."""
 _FEW = 4
 """Lanes. What so few leave over is not worth a vector of its own, except in every row."""
 _LONG_BODY = 48
@@ -59,7 +62,7 @@ def is_supported(loop: For) -> bool:
 
 class VectorLoop:
     def __init__(self, loop: For, target: Target) -> None:
-        loop = shared(narrowed(loop), target.overlaps)
+        loop = with_calls_named(shared(narrowed(loop), target.overlaps))
         self._scalar_body, self._target = loop.body, target
         self._out, self._c = target.out, target.c
         found = outer_scalars(loop.body)
@@ -130,6 +133,9 @@ class VectorLoop:
     def _whole(self, end: str, resumes: bool = False) -> None:
         """A loop that `resumes` counts from zero, or gcc works out every address anew."""
         out, i, step = self._out, self._counter, self._lanes * self._count
+        if self._count == 1 and len(found := stages(self._loop.body, self._variation)) > 1:
+            self._in_stages(found, end)
+            return
         at, limit = i, f"{end} - {step - 1}"
         if resumes:
             at, start = self._c.fresh("at"), self._c.fresh("start")
@@ -141,6 +147,28 @@ class VectorLoop:
             self._body(self._parts(self._count))
         if resumes:
             out.line(f"{i} += {at};")
+
+    def _in_stages(self, found: list[Stage], end: str) -> None:
+        out, i, lanes, (part,) = self._out, self._counter, self._lanes, self._parts(1)
+        start, many, k = map(self._c.fresh, ("start", "many", "vector"))
+        kept = {var: self._c.fresh("passed") for stage in found for var in stage.gives}
+        with out.braces(f"while ({i} < {end} - {lanes - 1})"):
+            left = f"(uint64_t)({end} - {i}) / {lanes}"
+            out.line(
+                f"const int64_t {start} = {i}, {many} = {left} < {_STAGED} ? {left} : {_STAGED};"
+            )
+            for var, name in kept.items():
+                out.line(f"{part.type(var.dtype)} {name}[{_STAGED}];")
+            for stage in found:
+                with out.braces(f"{VECTOR_MARK} for (int64_t {k} = 0; {k} < {many}; {k}++)"):
+                    out.line(f"const int64_t {i} = {start} + {k} * {lanes};")
+                    for var in stage.takes:
+                        taken = f"{part.type(var.dtype)} {part.name(var.name)}"
+                        out.line(f"const {taken} = {kept[var]}[{k}];")
+                    Statements(out, self._partial, self._target.overlaps).block(stage.body, [part])
+                    for var in stage.gives:
+                        out.line(f"{kept[var]}[{k}] = {part.name(var.name)};")
+            out.line(f"{i} += {many} * {lanes};")
 
     def _constant(self, trips: int) -> None:
         """Every subscript of a register buffer becomes a constant, so it can stay in registers."""
