@@ -10,29 +10,44 @@ from collections.abc import Iterator
 
 from tuner.transforms import build, walk
 from tuner.transforms.expr import ONE, TRUE, Address, Buffer, Expr, Load, Op, Var
-from tuner.transforms.ir import Body, Check, Let, Map, Reduce, Scan, Stmt, Update
+from tuner.transforms.ir import Alias, Body, Check, Let, Map, Reduce, Scan, Stmt, Store, Update
 
 
-def is_all_needed(array: Buffer, body: Body) -> bool:
-    """Of the array IR as it was traced: whether each load of the array counts towards an effect."""
+def is_all_needed(array: Buffer, body: Body, later: frozenset[str] = frozenset()) -> bool:
+    """Of the array IR as it was traced: whether each load of the array counts towards an effect.
+
+    `later` names what the statements after the body use whole.
+    """
     needed: set[str] = set()
     checked = {stmt.condition for stmt in body if isinstance(stmt, Check)}
     for stmt in reversed(body):
-        if not all(is_all_needed(array, inner) for inner in walk.bodies(stmt)):
-            return False
         if walk.leaves([stmt]):
             needed.clear()
-        thing, exprs = walk.defined(stmt), walk.expressions(stmt)
-        is_value = isinstance(stmt, Let | Map | Reduce | Scan)
-        counts = thing.name in needed if thing and is_value else not isinstance(stmt, Check)
-        if isinstance(stmt, Update) and stmt.mask != TRUE:
-            exprs = (stmt.mask,)
-        sure = {node for expr in exprs for node in _surely_evaluated(expr)} if counts else set()
+        if not all(is_all_needed(array, inner, later | needed) for inner in walk.bodies(stmt)):
+            return False
+        exprs = _counting(stmt, needed, later)
+        sure = {node for expr in exprs for node in _surely_evaluated(expr)}
         own = walk.loads(*walk.expressions(stmt))
         if any(load.buffer.name == array.name and load not in sure for load in own):
             return False
         needed.update(_used_whole(sure, stmt, checked))
     return True
+
+
+def _counting(stmt: Stmt, needed: set[str], later: frozenset[str]) -> tuple[Expr, ...]:
+    """Those of its expressions that no rewrite can do without, at any point of its axes."""
+    match stmt:
+        case Let(var=var):
+            counts = var.name in needed
+        case Map(out=out) | Reduce(out=out) | Scan(out=out):
+            counts = out.name in needed
+        case Store(buffer=target) | Update(buffer=target):
+            counts = not target.shape or target.name in needed or target.name in later
+        case _:
+            counts = not isinstance(stmt, Check)
+    if counts and isinstance(stmt, Update) and stmt.mask != TRUE:
+        return (stmt.mask,)
+    return walk.expressions(stmt) if counts else ()
 
 
 def _surely_evaluated(expr: Expr) -> Iterator[Expr]:
@@ -52,7 +67,7 @@ def _used_whole(nodes: set[Expr], stmt: Stmt, checked: set[Expr]) -> Iterator[st
     for node in nodes:
         if isinstance(node, Var):
             yield node.name
-        elif isinstance(node, Address):
+        elif isinstance(node, Address) and not isinstance(stmt, Alias):
             yield node.buffer.name
         elif isinstance(node, Load):
             sizes = zip(node.index, node.buffer.shape, strict=True)

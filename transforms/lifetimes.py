@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tuner.transforms import walk
-from tuner.transforms.expr import POINTER, Buffer
+from tuner.transforms.expr import POINTER, Buffer, is_integer
 from tuner.transforms.ir import Alloc, Body, For, Stmt, Store, While
 from tuner.transforms.loops import depth, exposed_buffers, loops_in, relocated
 from tuner.transforms.privatising import reads_only_its_own
@@ -55,9 +55,12 @@ def _parted(array: Buffer, body: Body, scope: Scope, names: Renamer) -> Body:
 
 
 def _only_fills(stmt: Stmt, array: Buffer) -> bool:
-    inside = walk.statements([stmt])
+    """One that loads integers stays: they may be indices that are tested as they are loaded."""
+    inside = list(walk.statements([stmt]))
     plain = all(isinstance(one, For | Store) for one in inside)
-    return plain and walk.written([stmt]) == {array.name}
+    loads = walk.loads(*(expr for one in inside for expr in walk.expressions(one)))
+    gathers = any(load.index and is_integer(load.dtype) for load in loads)
+    return plain and not gathers and walk.written([stmt]) == {array.name}
 
 
 def _within_steps(array: Buffer, loop: Stmt, scope: Scope, names: Renamer) -> Stmt | None:

@@ -5,12 +5,13 @@ from functools import partial
 import numpy as np
 import pytest
 
+from tests.codegen.test_c import built
 from tests.support import agree
 from tests.transforms.compiled import matches
 from tuner import pipeline
 from tuner.runtime import toolchain
-from tuner.runtime.kernel import Kernel
-from tuner.transforms.steps import Fuse, Parallelise, Vectorise
+from tuner.runtime.kernel import Kernel, Rejected
+from tuner.transforms.steps import Fuse, Parallelise, Recompute, Vectorise
 
 REJECTS = "TN_CHECK - TN_REJECTED"
 
@@ -94,10 +95,33 @@ def unused(x, at):
     return x[at[:30]]
 
 
-@pytest.mark.parametrize("function", [head, chosen, until_enough, unused])
+def odd_ones(x, at):
+    return 2 * x[at].reshape(-1, 2)[:, 1]
+
+
+def overwritten(x, at):
+    work = np.zeros(len(at))
+    for k in range(len(at)):
+        work[k] = x[at[k]]
+    work[:] = 1
+    return work + x[at[0]]
+
+
+@pytest.mark.parametrize("function", [head, chosen, until_enough, unused, odd_ones, overwritten])
 def test_a_bad_index_raises_though_its_element_is_not_needed(function):
     compiled = agree(function, lambda: indices("int64"))
     agree(function, lambda: indices("int64", 100, (60, 100)), compiled=compiled, raises=IndexError)
+
+
+def test_a_step_that_drops_part_of_a_temporary_hides_no_bad_index():
+    def through_a_temporary(x, at):
+        work = np.empty(len(at))
+        work[:] = x[at]
+        return 2 * work[:30]
+
+    kernel, _ = built(through_a_temporary, indices("int64"), (Recompute(),))
+    with pytest.raises(Rejected):
+        kernel(indices("int64", 100, (60, 100)))
 
 
 @pytest.mark.parametrize("place", [0, 49_999, 50_001, 100_002])
