@@ -41,6 +41,14 @@ _TABLES: dict[type[Record], sa.Table] = {
 _REPLACED = (schema.embeddings, schema.tunings)
 _KEYS_PER_QUERY = 500
 
+_TIMINGS = sa.select(
+    *schema.measurements.c["case", "machine", "math", "threads", "recipe", "seconds"]
+).where(
+    schema.measurements.c.case.in_(sa.bindparam("cases", expanding=True)),
+    schema.measurements.c.target == sa.bindparam("target"),
+    schema.measurements.c.status == OK,
+)
+
 
 class Database:
     """A tuning database, created or upgraded on opening. Any failure is a `DatabaseError`.
@@ -136,9 +144,14 @@ class Database:
 
     def embedded_cases(self, encoder: str) -> list[str]:
         """The keys of the cases that this version of the encoder has embedded."""
-        query = sa.select(schema.embeddings.c.case).filter_by(encoder=encoder)
+        columns = schema.embeddings.c
+        # One long row is read several times as quickly as many short ones.
+        joined = sa.func.aggregate_strings(columns.case, "\n")
         with self._reading() as connection:
-            return list(connection.scalars(query).all())
+            text: str | None = connection.scalar(
+                sa.select(joined).where(columns.encoder == encoder)
+            )
+            return text.split("\n") if text else []
 
     def embeddings(
         self, encoder: str, cases: Iterable[str] | None = None
@@ -162,12 +175,11 @@ class Database:
 
     def timings(self, cases: Iterable[str], target: str) -> list[Timing]:
         """The times alone, which are several times quicker to read than `measurements`."""
-        c = schema.measurements.c
-        query = sa.select(c.case, c.machine, c.math, c.threads, c.recipe, c.seconds)
-        query = query.where(c.target == target, c.status == OK)
+        found: list[Any] = []
         with self._reading() as connection:
-            found = (connection.execute(query.where(c.case.in_(keys))) for keys in _chunks(cases))
-            return [(a, b, m, n, r, float(s)) for one in found for a, b, m, n, r, s in one.all()]
+            for keys in _chunks(cases):
+                found += connection.execute(_TIMINGS, {"cases": keys, "target": target}).all()
+            return [(a, b, m, n, r, float(s)) for a, b, m, n, r, s in found]
 
     def measurements(
         self,

@@ -120,7 +120,7 @@ class Encoder:
     def _round(self, name: str, states: Matrix, given: Inputs) -> Matrix:
         messages = states[:, given.sources] * self._weights[f"{name}.gates"][:, given.relations]
         heard = np.zeros_like(states)
-        np.add.at(heard, (slice(None), given.targets), messages)
+        np.add.at(heard.swapaxes(0, 1), given.targets, messages.swapaxes(0, 1))
         heard /= np.maximum(np.bincount(given.targets, minlength=len(given.nodes)), 1)[:, None]
         change = self._linear(f"{name}.blend", np.concatenate([states, heard], axis=2))
         return states + np.tanh(change)
@@ -135,4 +135,4 @@ class Encoder:
 def _joined(parts: Matrix) -> Matrix:
     """One unit vector, whose inner product with another is the mean cosine of their parts."""
     lengths = np.maximum(np.linalg.norm(parts, axis=1, keepdims=True), 1e-12)
-    return (parts / (lengths * len(parts) ** 0.5)).astype(np.float32).ravel()
+    return np.asarray(parts / (lengths * len(parts) ** 0.5), np.float32).ravel()

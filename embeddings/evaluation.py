@@ -116,7 +116,7 @@ def regrets(
         near = from_neighbours(known, distances, example, outlines)
         chance = from_neighbours(known, drawn(random, len(known)), example, outlines)
         for method, proposal in zip(METHODS, (near, fixed, chance), strict=True):
-            found[method].append([_regret(example, proposal.tried(example, n)) for n in TRIALS])
+            found[method].append([regret(example, proposal.tried(example, n)) for n in TRIALS])
     return found
 
 
@@ -130,7 +130,7 @@ def shares(rows: Sequence[Sequence[float]]) -> dict[int, float]:
     return dict(zip(TRIALS, np.exp(-np.mean(rows, axis=0)).tolist(), strict=True))
 
 
-def _regret(example: Example, recipes: Sequence[str]) -> float:
+def regret(example: Example, recipes: Sequence[str]) -> float:
     """A recipe with no time uses up its trial, and counts as the slowest one measured."""
     slowest = max(example.seconds.values())
     reached = min(example.seconds.get(recipe, slowest) for recipe in recipes)

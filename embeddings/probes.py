@@ -32,7 +32,7 @@ from tuner.transforms.steps import (
 from tuner.transforms.steps.schedule import Schedule
 from tuner.transforms.subgraph import Subgraph
 
-_FIRST = (AsWritten(), Blocks(), Skew())
+_FIRST = (AsWritten(), Blocks(), Skew(), Recompute())
 _PRODUCTS = (Blas(), Gemm(), Pack())
 _REGIONS = (TimeTile(), Pipeline("rolling"), Pipeline("tiles"), Pipeline("shared"))
 _NESTS = (
@@ -68,7 +68,8 @@ def probe(subgraph: Subgraph, machine: Machine) -> Probed:
                 continue
         return None
 
-    for step in (*_FIRST, Recompute()):
+    step: Step
+    for step in _FIRST:
         attempt(step, start)
     for step in _PRODUCTS:
         attempt(step, start, found.get("blocks"))

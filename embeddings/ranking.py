@@ -153,7 +153,8 @@ class Ranking:
         doubt = np.maximum(ordered[np.arange(len(places)), places], _LEAST_DOUBT)
         support = self._weights @ measured
         guesses = (support * usual + _DOUBT_WEIGHT * doubt[:, None]) / (support + _DOUBT_WEIGHT)
-        return np.where(measured, trust * regrets + (1 - trust) * usual, guesses)
+        believed = trust * regrets + (1 - trust) * usual
+        return np.asarray(np.where(measured, believed, guesses), np.float64)
 
     def _pick(self, column: int) -> tuple[str, int]:
         weights = self._weights * self._trust[:, column]

@@ -26,11 +26,11 @@ from tuner.embeddings.ranking import TEMPERATURE
 
 __all__ = ["EPOCHS", "Example", "Report", "fit", "shared_table", "train"]
 
-EPOCHS = 150
+EPOCHS = 120
 
 _LEARNING_RATE = 5e-3
 _WEIGHT_DECAY = 0.3
-_LOSS_WEIGHTS = {"listwise": 1.0, "metric": 1.0, "time": 0.1}
+_LOSS_WEIGHTS = {"listwise": 1.0, "metric": 1.0, "time": 0.5}
 
 _NOISE = 0.15
 """Regrets that differ by about this much are hard to tell apart by measuring."""

@@ -98,6 +98,17 @@ def test_each_encoder_has_its_own_vectors(database):
     assert database.cases_without_embedding("v2") == [case("b", "user")]
 
 
+def test_what_an_index_asks(database):
+    database.add(*RECORDS, embedding("a"), embedding("b"))
+    assert sorted(database.embedded_cases("v1")) == ["a", "b"]
+    assert database.embedded_cases("v2") == []
+    assert database.vectors("v1", ["b", "absent"]).cases == ("b",)
+    assert len(database.cases_without_embedding("v2", '{"nodes"', limit=1)) == 1
+    assert database.cases_without_embedding("v2", '{"n_des"') == []
+    timed = [one.timing for one in database.measurements(["a"], status="ok", target="cpu")]
+    assert sorted(database.timings(["a"], "cpu")) == sorted(timed) != []
+
+
 def test_a_new_graph_drops_the_embeddings_of_the_old_one(database):
     database.add(*RECORDS, embedding("a"), embedding("b"))
     database.replace_graphs({"a": "{}"})

@@ -16,10 +16,13 @@ from tuner.runtime import host
 from tuner.search.cases import cases_of
 from tuner.search.choose import choose
 from tuner.search.ledger import Ledger
-from tuner.search.neighbours import weights_path
+from tuner.search.neighbours import Neighbourhood, load_encoder, weights_path
 from tuner.search.stored import size_class
+from tuner.search.transfer import Advice
+from tuner.search.trials import Search
 from tuner.search.tuning import tune
 from tuner.transforms import recipe as recipes
+from tuner.transforms.steps import Fuse, Vectorise
 from tuner.transforms.templates import CAUTIOUS, TEMPLATES
 
 
@@ -168,3 +171,55 @@ print([name for name in ("torch", "optuna") if name in sys.modules])
 """
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=pytestconfig.rootpath)
     assert printed.split() == [b"True", b"[]"]
+
+
+def test_a_search_at_a_new_size_starts_from_the_nearest_tuned_size(db, monkeypatch):
+    near, far = ((Vectorise("unit", count),) for count in (3, 1))
+    store(db, 20, text=recipes.to_json(far))
+    store(db, 180, text=recipes.to_json(near))
+    resumed, resume = [], Search.resume
+    monkeypatch.setattr(Search, "resume", lambda s, ones: resumed.extend(ones) or resume(s, ones))
+    tune(blur, grids(100), db=db, trials=1)
+    assert resumed[0][0].recipe == near
+
+
+def test_another_machines_records_are_hints_that_are_measured_again(db, monkeypatch):
+    case, found = case_of(blur), (Vectorise("unit", 3),)
+    with monkeypatch.context() as patch, Database(db) as database:
+        patch.setattr(host, "machine_key", lambda: "elsewhere")
+        ledger = Ledger(database, [case], "safe")
+        ledger.open(Result("ok", regions=(1e-9,)), "blur", "user")
+        ledger.record([(case, found, Result("ok", regions=(1e-10,)))])
+        store(db, 64)
+    give_weights(db)
+    plan = choose(prepare(blur), db)
+    assert (plan.origin, plan.choices[0].recipe) == ("predicted", found)
+    assert tune(blur, grids(), db=db, trials=1).tuned_seconds > 1e-8
+    with Database(db) as database:
+        here = database.measurements([case.key], machine=host.machine_key())
+    assert {one.recipe for one in here} == {recipes.digest(()), recipes.digest(found)}
+
+
+def test_a_real_search_advises_the_next_function(db):
+    give_weights(db)
+    assert choose(prepare(sharpen), db).choices[0].neighbour is None
+    tune(blur, grids(), db=db, trials=3)
+    with Database(db) as database:
+        fastest = database.measurements([case_of(blur).key])[0]
+        advice = Advice(Neighbourhood(load_encoder(db), database), case_of(sharpen))
+    (first,) = advice.ranked(1)
+    assert (recipes.digest(first.recipe), first.neighbour) == (fastest.recipe, case_of(blur).label)
+
+
+def test_a_recipe_from_a_case_with_nothing_to_fuse_is_applied_after_fusing(db):
+    def two_passes(a, out):
+        out[:] = 2.0 * a
+        a[:] = out + a
+
+    case, found = case_of(blur), (Vectorise("unit", 3),)
+    with Database(db) as database:
+        ledger = Ledger(database, [case], "safe")
+        ledger.open(Result("ok", regions=(1.0,)), "blur", "user")
+        ledger.record([(case, found, Result("ok", regions=(0.1,)))])
+    give_weights(db)
+    assert choose(prepare(two_passes), db).choices[0].recipe == (Fuse(), *found)

@@ -99,7 +99,7 @@ def _predict(prepared: Prepared, database: Database | None) -> tuple[Choice, ...
     if encoder is not None and prepared.subgraphs:
         neighbourhood = Neighbourhood(encoder, database)
         for case in cases_of(prepared, host.machine()):
-            choice = Advice(neighbourhood, case.graph).cautious()
+            choice = Advice(neighbourhood, case).cautious()
             advised.update({member.number: choice for member in case.members})
     return tuple(
         _legal(advised.get(subgraph.number) or Choice(CAUTIOUS), subgraph)

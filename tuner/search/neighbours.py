@@ -35,7 +35,7 @@ Source: TypeAlias = "Database | starter.Starter"
 _FOREIGN = 0.05
 """Times from another machine count as those of a case that is this much farther away."""
 
-_MOST_VISITED = 8 * NEIGHBOURS
+_MOST_VISITED = 4 * NEIGHBOURS
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,18 +10,23 @@ from tuner.embeddings.graph import Graph
 from tuner.embeddings.matching import match_roles
 from tuner.embeddings.ranking import Neighbour, Ranking
 from tuner.pipeline import Choice
+from tuner.search.cases import Case
 from tuner.search.neighbours import Neighbourhood
 from tuner.transforms import recipe as recipes
 from tuner.transforms import templates
 from tuner.transforms.recipe import Recipe
 from tuner.transforms.steps import AsWritten, Blas, Blocks, Fuse, Pack, Recompute
 
+_TWIN = 0.2
+"""Our own subgraph at another size, or on other data, counts as this much nearer."""
+
 
 class Advice:
     """What the neighbours of one case suggest. Legality is left to `recipe.adapt`."""
 
-    def __init__(self, neighbourhood: Neighbourhood, graph: Graph) -> None:
-        self._encoder, self._graph = neighbourhood.encoder, graph
+    def __init__(self, neighbourhood: Neighbourhood, case: Case) -> None:
+        graph = self._graph = case.graph
+        self._encoder = neighbourhood.encoder
         self._embedding = self._encoder.embed(graph)
         found = neighbourhood.nearest(self._embedding)
         self._recipes = neighbourhood.recipes(key for one in found for key in one.seconds)
@@ -31,7 +36,8 @@ class Advice:
             with suppress(ValueError):
                 theirs = Graph.from_json(one.case.graph)
                 seconds = {key: time for key, time in one.seconds.items() if key in self._recipes}
-                neighbours.append(Neighbour(one.distance, seconds, theirs.steps))
+                is_twin = one.case.subgraph == case.members[0].key
+                neighbours.append(Neighbour(one.distance - _TWIN * is_twin, seconds, theirs.steps))
                 self._speakers.append((one.case.label, theirs))
         self._ranking = Ranking(neighbours, graph.steps, neighbourhood.outlines)
 

@@ -202,7 +202,7 @@ def _seeds(case: Case, neighbourhood: Neighbourhood | None) -> Iterator[Choice]:
     if neighbourhood is None:
         yield from shared
         return
-    transferred = list(Advice(neighbourhood, case.graph).ranked(_TRANSFERRED))
+    transferred = list(Advice(neighbourhood, case).ranked(_TRANSFERRED))
     known = {type(step) for choice in transferred for step in choice.recipe}
 
     def is_news(recipe: recipes.Recipe) -> bool:

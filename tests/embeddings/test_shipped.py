@@ -1,0 +1,67 @@
+"""Transfer with the weights and records that ship, on the machine that they were measured on."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.search.kernels import blur, grids, sharpen
+from tuner import pipeline
+from tuner.db import starter
+from tuner.db.database import Database
+from tuner.embeddings.encoder import Encoder
+from tuner.embeddings.graph import Graph
+from tuner.measure.messages import Result
+from tuner.pipeline import Choice
+from tuner.runtime import host
+from tuner.search.cases import cases_of
+from tuner.search.ledger import Ledger
+from tuner.search.neighbours import Neighbourhood
+from tuner.search.transfer import Advice
+from tuner.transforms.machine import Machine
+from tuner.transforms.steps import Parallelise, UnrollJam, Vectorise
+from tuner.transforms.templates import TEMPLATES
+
+
+@pytest.fixture(scope="module")
+def records():
+    return starter.read()
+
+
+@pytest.fixture(autouse=True)
+def _their_machine(records, monkeypatch):
+    (machine,) = records.machines
+    monkeypatch.setattr(host, "machine", lambda: Machine(**json.loads(machine.description)))
+    monkeypatch.setattr(host, "machine_key", lambda: machine.key)
+
+
+def heaviest(function, *args):
+    cases = cases_of(pipeline.prepare(function, args), host.machine())
+    return max(cases, key=lambda case: case.graph.work)
+
+
+def test_the_shipped_vectors_are_the_shipped_encoders(records):
+    encoder = Encoder.load()
+    table = starter.Starter().vectors(encoder.version)
+    assert sorted(table.cases) == sorted(case.key for case in records.cases)
+    for case in records.cases[::40]:
+        vector = encoder.embed(Graph.from_json(case.graph)).vector
+        np.testing.assert_allclose(table.vectors[table.cases.index(case.key)], vector, atol=1e-3)
+
+
+def test_what_a_users_search_found_is_among_the_first_trials_of_a_like_kernel():
+    """A search leaves a few recipes, with only their legal steps, among the dense records."""
+    tuned, new = heaviest(blur, *grids(700)), heaviest(sharpen, *grids(700))
+    found = (Parallelise("free"), UnrollJam("next", 3), Vectorise("unit", 3))
+    times = {tuned.legal(template): 0.5 for template in TEMPLATES[:9]} | {found: 0.25}
+
+    def first_trials(database):
+        advice = Advice(Neighbourhood(Encoder.load(), database), new)
+        return list(advice.ranked(3))
+
+    with Database() as database:
+        assert found not in [choice.recipe for choice in first_trials(database)]
+        ledger = Ledger(database, [tuned], "safe")
+        ledger.open(Result("ok", regions=(1.0,)), "blur", "user")
+        ledger.record((tuned, recipe, Result("ok", regions=(s,))) for recipe, s in times.items())
+        assert Choice(found, tuned.label) in first_trials(database)
