@@ -1,0 +1,1 @@
+"""How well recipes transfer to kernels that the encoder has never seen."""
