@@ -97,8 +97,9 @@ def _written_out(reduce: Reduce) -> Stmt:
     if name in _EXTREMES:
         limits = [] if reduce.initial == build.identity(name, value.dtype) else limits
         # A floor under each element of a window is a floor under its maximum.
-        while isinstance(value, Op) and value.name == name and isinstance(value.args[1], Const):
-            value, limits = value.args[0], [*limits, value.args[1]]
+        if isinstance(value, Op) and value.name == name and isinstance(value.args[1], Const):
+            limits.append(value.args[1])
+            value = value.args[0]
     terms = [
         walk.substitute(value, dict(zip(counters, map(Const, at), strict=True)))
         for at in itertools.product(*map(range, counts))
