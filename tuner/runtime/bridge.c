@@ -357,7 +357,7 @@ static PyObject *run(PyObject *unbound, PyObject *const *args, ssize_t count) {
         if (!space) return PyErr_NoMemory();
         call self = {{threads, space->slots, results, pointers, p->timings, grow, result, host, gemm, now, parallel},
                      0, on_request, p->request_words, .team.cx = &self.cx};
-        /* Python may fork, or use OpenMP itself, so it is never called from within a region. */
+        /* A request to Python may fork, or use OpenMP itself, so none is made from within a region. */
         int stands = threads > 1 && p->standing > 0 && !PyObject_IsTrue(on_request);
         memset(p->timings, 0, p->regions * sizeof *p->timings);
         int limits_blas = p->blas && blas.set_threads;
