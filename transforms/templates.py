@@ -63,7 +63,7 @@ TEMPLATES: tuple[Recipe, ...] = (
     (Fuse(), Parallelise("parallel.0"), _VECTORS),
     # Rows that share their loads.
     (Blocks(), Gemm(), Pack(), Fuse(), _THREADS, UnrollJam("next", 4), _VECTORS),
-    (Fuse(), UnrollJam("next", 4), _VECTORS),
+    (Blocks(16), Fuse(), UnrollJam("next", 4), _VECTORS),
     # Transposes, and stencils whose planes outgrow the cache.
     (Fuse(), Tile("inner", 128), Tile("next", 128), *_PLAIN),
     (Fuse(), Tile("inner", 16), *_PLAIN),
