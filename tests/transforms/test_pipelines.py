@@ -150,3 +150,14 @@ def test_random_chains_have_no_race():
         for sizes in [(110, 3, 0), (rng.randint(2, 30), 4, 0)]:
             assert outputs(changed, *sizes) == outputs(original, *sizes), seed
     assert tiled >= 20
+
+
+def test_the_channels_of_a_batch_of_images_are_not_rolled():
+    def centred(x):
+        return x - x.mean(axis=(0, 1, 2))
+
+    def images(channels):
+        return (np.arange(5.0 * 6 * 7 * channels).reshape(5, 6, 7, channels),)
+
+    assert not matches(centred, images, [(19,)], (Pipeline(),))
+    assert matches(centred, images, [(19,)], (Pipeline("tiles"),))

@@ -93,6 +93,8 @@ class Pipeline(Step):
         for stmt in before:
             scope = scope.after(stmt)
         chain = Chain.of(_with_edges_apart(work, scope, names), scope)
+        if self.mode == "rolling" and any(map(_runs_across_channels, chain.stages)):
+            raise Refusal("the chain runs across the last of four axes, which is seldom long")
         if self.mode == "shared":
             tiles = Trapezoids(chain, ONE, self.size * machine.l1 // 4, machine, names)
             return (*before, *tiles.lets, *tiles.passes(ONE, lambda _: (), scope), *after)
@@ -102,6 +104,11 @@ class Pipeline(Step):
         shares = _Shares(Halos.of(chain, private, scope), self.size, machine, names)
         kept = tuple(stmt for stmt in before if walk.defined(stmt) not in private)
         return (*kept, *shares.body(self.mode == "rolling", scope), *after)
+
+
+def _runs_across_channels(stage: Stage) -> bool:
+    innermost = bool(stage.loops) and not any(has_loops(loop.body) for loop in stage.loops)
+    return innermost and depth((stage.stmt,)) >= 4
 
 
 def _with_edges_apart(work: Body, scope: Scope, names: Renamer) -> Body:
