@@ -42,7 +42,11 @@ static void *take_block(void *unused, size_t bytes) {
     if (bytes >= LARGE_BLOCK) {
         made = mapped_block(bytes + 4096);
         offset += turn++ % 12 * 5 * LINE; /* Equal arrays keep out of each other's cache sets. */
-    } else if (posix_memalign((void **)&made.start, LINE, bytes + LINE)) return 0;
+    } else {
+        /* Not posix_memalign: glibc does not reuse what that frees, so every page would be fresh. */
+        made.start = malloc(bytes + 2 * LINE);
+        offset += -(size_t)made.start % LINE;
+    }
     if (!made.start) return 0;
     made.bytes = bytes;
     ((block *)(made.start + offset))[-1] = made;
