@@ -52,7 +52,7 @@ TEMPLATES: tuple[Recipe, ...] = (
     (Fuse(), TimeTile(16, 16), _THREADS, UnrollJam("next", 2), Vectorise("unit", 1)),
     # Pipelines.
     (Recompute(), Fuse(), Pipeline(), _THREADS, Vectorise("unit", 1)),
-    (Fuse(), Pipeline("tiles", 8), *_PLAIN, Prefetch(4)),
+    (Fuse(), Pipeline("tiles", 16), *_PLAIN, Prefetch(4)),
     (Fuse(), Pipeline("shared", 8), *_PLAIN),
     # Uneven rows and rare branches.
     (Fuse(), Parallelise("free", "cyclic", 4), Vectorise("inner", 1, masks=False)),
