@@ -65,3 +65,24 @@ def test_what_a_users_search_found_is_among_the_first_trials_of_a_like_kernel():
         ledger.open(Result("ok", regions=(1.0,)), "blur", "user")
         ledger.record((tuned, recipe, Result("ok", regions=(s,))) for recipe, s in times.items())
         assert Choice(found, tuned.label) in first_trials(database)
+
+
+def sparse_product(first, column, entry, vector, out):
+    for row in range(len(out)):
+        for k in range(first[row], first[row + 1]):
+            out[row] += entry[k] * vector[column[k]]
+
+
+@pytest.mark.parametrize(
+    ("skewed", "schedules"), [(False, ["static"]), (True, ["dynamic", "balanced"])]
+)
+def test_the_lengths_of_its_rows_decide_a_sparse_products_schedule(skewed, schedules):
+    rows, random = 50_000, np.random.default_rng(0)
+    lengths = np.where(np.arange(rows) < rows // 5, 142, 2) if skewed else np.full(rows, 30)
+    first = np.concatenate([[0], np.cumsum(lengths)])
+    column = random.integers(rows, size=first[-1], dtype=np.int32)
+    data = random.random(first[-1]), random.random(rows), np.zeros(rows)
+    case = heaviest(sparse_product, first, column, *data)
+    choice = Advice(Neighbourhood(Encoder.load(), None), case).cautious()
+    (threads,) = (step for step in case.legal(choice.recipe) if isinstance(step, Parallelise))
+    assert threads.schedule in schedules
