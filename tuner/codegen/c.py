@@ -15,7 +15,7 @@ from importlib import resources
 from tuner.codegen import index_ranges, sums, work
 from tuner.codegen.expressions import Spelling, element_type, string, word_field
 from tuner.codegen.failures import number_checks
-from tuner.codegen.flattening import flattened
+from tuner.codegen.flattening import flattened, rerolled
 from tuner.codegen.prelude import C_TYPES, Prelude
 from tuner.codegen.storage import Storage, constant_size, extents, is_cell, with_distinct_buffers
 from tuner.codegen.text import Text
@@ -158,7 +158,7 @@ class _Writer:
             case For(kind="vector"):
                 size, overlaps = self._machine.vector_bytes, self._program.overlaps
                 target = Target(self._out, c, self._block, size, overlaps, self._row)
-                VectorLoop(stmt, target).write()
+                VectorLoop(rerolled(stmt, overlaps), target).write()
             case For():
                 self._parallel(stmt) if stmt.kind in THREADED else self._loop(stmt)
             case While():
