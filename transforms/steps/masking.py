@@ -6,9 +6,10 @@ from dataclasses import replace
 from itertools import takewhile
 
 from tuner.transforms import build, walk
-from tuner.transforms.expr import BOOL, Expr, Load
+from tuner.transforms.expr import BOOL, Expr, Load, Op
 from tuner.transforms.ir import Alloc, Body, Check, For, If, Let, Stmt, Store
 from tuner.transforms.loops import Changing, checks, elements
+from tuner.transforms.operations import MATHS
 from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope, scoped
 
@@ -16,8 +17,8 @@ from tuner.transforms.scope import Scope, scoped
 def masked(loop: For, scope: Scope, names: Renamer) -> For:
     """`if c: a[i] = x; s += y` becomes `a[i] = select(c, x, a[i]); s += select(c, y, 0)`.
 
-    An `If` stays where an access in it could be out of bounds without its condition, and where
-    the condition is the same in all iterations.
+    An `If` stays where an access in it could be out of bounds without its condition, where the
+    condition is the same in all iterations, and where it is worth skipping for a whole vector.
     """
     changing = Changing.within((loop,), scope)
     always = {
@@ -40,7 +41,11 @@ def masked(loop: For, scope: Scope, names: Renamer) -> For:
             if isinstance(stmt, If):
                 then, otherwise = convert(stmt.then, here), convert(stmt.otherwise, here)
                 varies = changing.affects(stmt.condition) and here.may_ignore(stmt.condition)
-                if varies and is_safe(then + otherwise, here):
+                if (
+                    varies
+                    and is_safe(then + otherwise, here)
+                    and not _is_worth_skipping(then + otherwise)
+                ):
                     mask = names.var("mask", BOOL)
                     result.append(Let(mask, stmt.condition, span=stmt.span))
                     result += _under(mask, then) + _under(build.negate(mask), otherwise)
@@ -50,6 +55,11 @@ def masked(loop: For, scope: Scope, names: Renamer) -> For:
         return tuple(result)
 
     return replace(loop, body=convert(loop.body, scope.inside(loop)))
+
+
+def _is_worth_skipping(body: Body) -> bool:
+    values = (stmt.value for stmt in body if isinstance(stmt, Let | Store))
+    return any(isinstance(node, Op) and node.name in MATHS for node in walk.subexpressions(*values))
 
 
 def _is_passed(stmt: Stmt) -> bool:
