@@ -18,6 +18,7 @@ _SEEDS_FIRST = 8
 _ATTEMPTS = 12
 _LEADERS = 4
 _BETTER = 0.97
+_PER_STEP = 1.01
 
 
 class Study:
@@ -58,7 +59,10 @@ class Study:
         return min(self.seconds.values())
 
     def ranked(self) -> list[Candidate]:
-        return sorted(self.seconds, key=self.seconds.__getitem__)
+        """A step must gain something: one that does nothing here may do harm at other sizes."""
+        return sorted(
+            self.seconds, key=lambda one: self.seconds[one] * _PER_STEP ** len(one.recipe)
+        )
 
     def propose(self) -> Candidate | None:
         """None once nothing new can be found."""
