@@ -124,9 +124,9 @@ def test_a_step_that_drops_part_of_a_temporary_hides_no_bad_index():
         kernel(indices("int64", 100, (60, 100)))
 
 
-@pytest.mark.parametrize("place", [0, 49_999, 50_001, 100_002])
+@pytest.mark.parametrize("place", [0, 299_999, 300_002, 600_002])
 def test_threads_scan_every_element(place):
-    n = 100_003
+    n = 600_003
     prepared = pipeline.prepare(gather_into, indices("int32", n))
     source = pipeline.emit(prepared, [subgraph.body for subgraph in prepared.subgraphs])
     kernel = Kernel(toolchain.build(source), prepared.interface)
@@ -143,7 +143,7 @@ def test_an_empty_array_has_no_bad_index():
 def test_compressed_rows_are_vectorised_along_each_row():
     def arguments(n):
         random = np.random.default_rng(n)
-        starts = np.append(0, np.cumsum(random.integers(0, 40, n)))
+        starts = np.append(0, np.cumsum(random.choice([0, 3, 8, 37, 512, 513, 1700], n)))
         return (
             starts,
             random.integers(0, n, starts[-1]),

@@ -8,13 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from tuner.transforms import aliasing, build, walk
+from tuner.transforms.bounds import Facts
 from tuner.transforms.expr import (
     BOOL,
     INDEX,
+    ITEMSIZE,
     ONE,
     THREADS,
     ZERO,
@@ -43,6 +46,8 @@ from tuner.transforms.loops import addressed, elements
 _REJECTS = "(TN_CHECK - TN_REJECTED)"
 """The number of a check that fails as a guard does."""
 _MOST_PARTS = 64
+_LEAST_SHARE = 1 << 20
+"""Bytes. A smaller array is better left in the cache of the core that will use it."""
 _ENDS = ("minimum", "maximum")
 
 
@@ -66,7 +71,8 @@ def scanned(scan: ValueRange, briefly: Expr) -> Body:
         yield from body
 
     own, each, whole = named("own"), named("each", Const(_MOST_PARTS)), named("whole")
-    part, parts = Var(f"{array.name}.part"), build.minimum(THREADS, _MOST_PARTS)
+    part, parts = Var(f"{array.name}.part"), Var(f"{array.name}.parts")
+    most = build.floordiv(build.product(shape), _LEAST_SHARE // ITEMSIZE[dtype])
     loops = [For(Var(f"{array.name}.at{k}"), ZERO, n, ()) for k, n in enumerate(shape)]
     element = Load(array, tuple(loop.var for loop in loops))
     if loops:
@@ -79,6 +85,7 @@ def scanned(scan: ValueRange, briefly: Expr) -> Body:
     is_empty = Op("greater", (Load(whole[0]), Load(whole[1])), BOOL)
     return (
         *map(Let, shape, sizes),
+        Let(parts, build.minimum(build.maximum(most, 1), build.minimum(THREADS, _MOST_PARTS))),
         *map(Alloc, each),
         For(part, ZERO, parts, (*reduced(own, [element] * 2, loops), *kept), "static"),
         *reduced(whole, [Load(one, (part,)) for one in each], [For(part, ZERO, parts, ())]),
@@ -114,7 +121,7 @@ def _limits(scan: ValueRange, program: Program) -> tuple[Expr, Expr] | None:
     """What the guards allow an element to be, if they compare it with extents alone."""
     extents = {size for buffer in program.parameters for size in buffer.shape}
     kind = np.iinfo(scan.buffer.dtype)
-    lowest: Expr = Const(int(kind.min))
+    floors: list[Expr] = [Const(int(kind.min))]
     highest: Expr = Const(int(kind.max))
     for guard in program.guards:
         if not walk.variables(guard) & {scan.least, scan.greatest}:
@@ -127,12 +134,14 @@ def _limits(scan: ValueRange, program: Program) -> tuple[Expr, Expr] | None:
         if abs(constant) >= 1 << 32 or len(others) > 2:
             return None
         if ends == {scan.least: 1}:
-            lowest = build.maximum(lowest, build.sub(0, build.affine(others, constant)))
+            floors.append(build.sub(0, build.affine(others, constant)))
         elif ends == {scan.greatest: -1}:
             highest = build.minimum(highest, build.affine(others, constant))
         else:
             return None
-    return lowest, highest
+    facts = Facts(tuple(size for size in extents if isinstance(size, Var)))
+    is_zero = ZERO in floors and all(facts.at_most(floor, ZERO) for floor in floors[1:])
+    return ZERO if is_zero else reduce(build.maximum, floors), highest
 
 
 def _is_read_once(scan: ValueRange, body: Body) -> bool:

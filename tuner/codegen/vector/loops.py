@@ -23,6 +23,7 @@ from tuner.runtime.toolchain import VECTOR_MARK
 from tuner.transforms import build, walk
 from tuner.transforms.expr import BOOL, ZERO, Buffer, Expr, Load, Op, Var, is_complex, real_part
 from tuner.transforms.ir import Alloc, Body, For, Overlaps, Stmt, Store, While
+from tuner.transforms.loops import elements
 from tuner.transforms.scope import Scope
 from tuner.transforms.strides import itemsize
 from tuner.transforms.variation import Variation
@@ -313,26 +314,45 @@ class VectorLoop:
 
     def _reduction(self) -> None:
         out, i, end = self._out, self._counter, self._end
-        stop, heading = end, f"if ({i} < {end})"
-        if summed := [total for total, how in self._totals.items() if how == "sum"]:
-            size, stop = self._c.fresh("block"), self._c.fresh("stop")
-            least, heading = _BLOCK * self._lanes * self._count, f"while ({i} < {end})"
-            grows = all(self._partial[total.name].dtype == total.dtype for total in summed)
-            times = f" * (1 + (uint64_t)({end} - {i}) / {least * MOST_BLOCKS})" if grows else ""
+        summed = [total for total, how in self._totals.items() if how == "sum"]
+        if not summed:
+            with out.braces(f"if ({i} < {end})"):
+                self._block_of_terms(end)
+            return
+        size, stop = self._c.fresh("block"), self._c.fresh("stop")
+        least = _BLOCK * self._lanes * self._count
+        grows = all(self._partial[total.name].dtype == total.dtype for total in summed)
+        times = f" * (1 + (uint64_t)({end} - {i}) / {least * MOST_BLOCKS})" if grows else ""
+        if not self._is_sparse_row():
             out.line(f"const int64_t {size} = {least}{times};")
-        with out.braces(heading):
-            if summed:
+            with out.braces(f"while ({i} < {end})"):
                 out.line(f"const int64_t {stop} = {end} - {i} < {size} ? {end} : {i} + {size};")
-            parts = self._parts(self._count)
-            for total, how in self._totals.items():
-                partial = self._partial[total.name]
-                for part in parts:
-                    start = part.vector(build.identity(how, partial.dtype))
-                    out.line(f"{part.type(partial.dtype)} {part.name(partial.name)} = {start};")
-            self._whole(stop, resumes=bool(summed))
+                self._block_of_terms(stop, resumes=True)
+            return
+        with out.braces(f"if (__builtin_expect({end} - {i} > {least}, 0))"):
+            out.line(f"const int64_t {size} = {least}{times};")
+            with out.braces(f"while ({end} - {i} > {size})"):
+                out.line(f"const int64_t {stop} = {i} + {size};")
+                self._block_of_terms(stop, is_whole=True)
+        self._block_of_terms(end)
+
+    def _is_sparse_row(self) -> bool:
+        """Such a sum is mostly so short that looping over its one block would take as long."""
+        gathers = any(walk.loads(*one.index) for one in elements(self._loop.body))
+        return gathers and self._target.row is not None and not is_costly(self._loop.body)
+
+    def _block_of_terms(self, stop: str, resumes: bool = False, is_whole: bool = False) -> None:
+        parts = self._parts(self._count)
+        for total, how in self._totals.items():
+            partial = self._partial[total.name]
+            for part in parts:
+                start = part.vector(build.identity(how, partial.dtype))
+                self._out.line(f"{part.type(partial.dtype)} {part.name(partial.name)} = {start};")
+        self._whole(stop, resumes)
+        if not is_whole:
             self._rest(stop)
-            for total, how in self._totals.items():
-                self._fold(total, how, parts)
+        for total, how in self._totals.items():
+            self._fold(total, how, parts)
 
     def _fold(self, total: Buffer, how: str, parts: list[Values]) -> None:
         """Combines the vectors, and then halves of the lanes, until one is left."""

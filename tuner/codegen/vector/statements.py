@@ -9,9 +9,11 @@ from tuner.codegen.prelude import C_TYPES
 from tuner.codegen.storage import constant_size
 from tuner.codegen.text import Text
 from tuner.codegen.vector.groups import groups
+from tuner.codegen.vector.helpers import mask_type
 from tuner.codegen.vector.values import Values
 from tuner.transforms import walk
-from tuner.transforms.expr import BOOL, Buffer, Load, Op
+from tuner.transforms.build import COMPARISONS
+from tuner.transforms.expr import BOOL, Buffer, Expr, Load, Op
 from tuner.transforms.ir import (
     Alloc,
     Block,
@@ -101,8 +103,7 @@ class Statements:
                 for part in parts:
                     out.line(self._store(stmt, part, first.mask))
             case Check():
-                failing = " | ".join(_within(p, f"~{p.vector(stmt.condition)}") for p in parts)
-                failed = f"__builtin_expect({first.any(failing)}, 0)"
+                failed = f"__builtin_expect({_fails(stmt.condition, parts)}, 0)"
                 out.line(f"if ({failed}) return TN_CHECK - {stmt.message};")
             case If():
                 self._branch(stmt, parts)
@@ -178,6 +179,16 @@ class Statements:
 
 def _within(part: Values, mask: str) -> str:
     return f"({mask} & {part.mask})" if part.mask else mask
+
+
+def _fails(condition: Expr, parts: Parts) -> str:
+    """Whether it fails in an active lane. With all active, no mask needs to be widened."""
+    first = parts[0]
+    if first.mask or not isinstance(condition, Op) or condition.name not in COMPARISONS:
+        return first.any(" | ".join(_within(p, f"~{p.vector(condition)}") for p in parts))
+    kind = mask_type(condition.args[0].dtype) if condition.args[0].dtype != BOOL else first.truth
+    failing = " | ".join(f"~{part.condition(condition, kind)}" for part in parts)
+    return first.helpers.call("any", kind, failing)
 
 
 def _any(parts: Parts) -> str:
