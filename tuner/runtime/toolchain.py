@@ -34,6 +34,8 @@ _GCC = (
     "--param=vect-max-peeling-for-alignment=0",
     # Threading turns selects on one mask back into branches, which then stay scalar.
     "-fno-thread-jumps",
+    # A tiny loop that straddles two lines of code can run at half speed.
+    "-falign-loops=32",
     # A short copy that becomes `memcpy` keeps a register tile in memory.
     "-fno-tree-loop-distribute-patterns",
 )

@@ -36,6 +36,8 @@ _STAGED = 64
 """Vectors that go through one stage before the next."""
 _FEW = 4
 """Lanes. What so few leave over is not worth a vector of its own, except in every row."""
+_LIGHT_BODY = 8
+"""Operations. Beside so few, counting and branching take much of the time."""
 _LONG_BODY = 48
 """Operations. So many keep the processor busy without a second set of partial results."""
 
@@ -88,9 +90,7 @@ class VectorLoop:
         inside = list(walk.statements(loop.body))
         if any(isinstance(stmt, For | While) for stmt in inside):
             return wanted
-        nodes = walk.subexpressions(*(e for stmt in inside for e in walk.expressions(stmt)))
-        operations = sum(isinstance(node, Op | Load) for node in nodes)
-        waits = self._totals and operations < _LONG_BODY and not is_costly(loop.body)
+        waits = self._totals and _operations(loop.body) < _LONG_BODY and not is_costly(loop.body)
         return wanted if waits else 1
 
     def _parts(self, count: int, lanes: int | None = None) -> list[Values]:
@@ -142,6 +142,9 @@ class VectorLoop:
             at, start = self._c.fresh("at"), self._c.fresh("start")
             limit = f"{limit} - {start}"
             out.line(f"int64_t {at} = 0, {start} = {i};")
+        body = self._loop.body
+        if not self._totals and not is_costly(body) and _operations(body) <= _LIGHT_BODY:
+            out.line("#pragma GCC unroll 4")
         with out.braces(f"{VECTOR_MARK} for (; {at} < {limit}; {at} += {step})"):
             if resumes:
                 out.line(f"const int64_t {i} = {start} + {at};")
@@ -374,6 +377,11 @@ class VectorLoop:
         with self._out.braces("TN_LANES(1)"):
             result = build.cast(first.in_lane(first.named(name, dtype)), total.dtype)
             self._target.scalars((Store(total, (), result, how),))
+
+
+def _operations(body: Body) -> int:
+    exprs = (expr for stmt in walk.statements(body) for expr in walk.expressions(stmt))
+    return sum(isinstance(node, Op | Load) for node in walk.subexpressions(*exprs))
 
 
 def _kept_in(stores: list[Store]) -> str:
