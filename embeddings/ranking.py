@@ -143,7 +143,8 @@ class Ranking:
         """The regrets, with guesses in so far as a neighbour cannot speak for a candidate.
 
         The guess is what the candidate did for those who can. Where a neighbour never tried it,
-        that moves towards a quantile of its own row, the more so the fewer did.
+        that moves towards a quantile of its own row, the more so the fewer did. It is also taken
+        to be no better there than the best of the neighbour's other candidates that others tried.
         """
         regrets, measured, trust = self._regrets, self._measured, self._trust
         trusted = self._weights[:, None] * trust
@@ -153,6 +154,9 @@ class Ranking:
         doubt = np.maximum(ordered[np.arange(len(places)), places], _LEAST_DOUBT)
         support = self._weights @ measured
         guesses = (support * usual + _DOUBT_WEIGHT * doubt[:, None]) / (support + _DOUBT_WEIGHT)
+        shared = measured & (measured.sum(axis=0) > 1)
+        floor = np.where(shared, regrets, np.inf).min(axis=1, keepdims=True)
+        guesses = np.maximum(guesses, np.where(np.isfinite(floor), floor, 0.0))
         believed = trust * regrets + (1 - trust) * usual
         return np.asarray(np.where(measured, believed, guesses), np.float64)
 
