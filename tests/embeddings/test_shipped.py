@@ -73,16 +73,22 @@ def sparse_product(first, column, entry, vector, out):
             out[row] += entry[k] * vector[column[k]]
 
 
-@pytest.mark.parametrize(
-    ("skewed", "schedules"), [(False, ["static"]), (True, ["dynamic", "balanced"])]
-)
-def test_the_lengths_of_its_rows_decide_a_sparse_products_schedule(skewed, schedules):
-    rows, random = 50_000, np.random.default_rng(0)
-    lengths = np.where(np.arange(rows) < rows // 5, 142, 2) if skewed else np.full(rows, 30)
+def schedules_for(lengths):
+    """Those of the first three trials, as the neighbours alone order them."""
+    rows, random = len(lengths), np.random.default_rng(0)
     first = np.concatenate([[0], np.cumsum(lengths)])
     column = random.integers(rows, size=first[-1], dtype=np.int32)
     data = random.random(first[-1]), random.random(rows), np.zeros(rows)
     case = heaviest(sparse_product, first, column, *data)
-    choice = Advice(Neighbourhood(Encoder.load(), None), case).cautious()
-    (threads,) = (step for step in case.legal(choice.recipe) if isinstance(step, Parallelise))
-    assert threads.schedule in schedules
+    choices = Advice(Neighbourhood(Encoder.load(), None), case).ranked(3)
+    steps = (step for choice in choices for step in case.legal(choice.recipe))
+    return [step.schedule for step in steps if isinstance(step, Parallelise)]
+
+
+def test_the_lengths_of_its_rows_decide_a_sparse_products_schedule():
+    even = schedules_for(np.full(50_000, 30))
+    skewed = schedules_for(np.where(np.arange(50_000) < 10_000, 142, 2))
+    assert even[0] == "static"
+    assert "dynamic" not in even
+    assert "static" not in skewed
+    assert "dynamic" in skewed
