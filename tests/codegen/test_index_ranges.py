@@ -154,3 +154,19 @@ def test_compressed_rows_are_vectorised_along_each_row():
     steps = (Fuse(), Parallelise("free"), Vectorise("unit"))
     assert matches(rows, arguments, [(50,), (33,)], steps, "safe", rtol=1e-12) == set(steps)
     assert all(scan.keeps_loads for scan in pipeline.prepare(rows, arguments(50)).program.ranges)
+
+
+def test_a_check_on_wide_numbers_fits_a_loop_of_narrow_ones():
+    def scaled_rows(a, x):
+        out = np.zeros_like(a)
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                out[i, j] = a[i, j] * x[i]
+        return out
+
+    def flags(n):
+        random = np.random.default_rng(n)
+        return random.random((n, 2 * n)) < 0.5, random.random(n) < 0.5
+
+    steps = (Vectorise("unit", 1, masks=False),)
+    assert matches(scaled_rows, flags, [(40,), (3,)], steps, speculate=False) == set(steps)

@@ -18,7 +18,7 @@ def masked(loop: For, scope: Scope, names: Renamer) -> For:
     """`if c: a[i] = x; s += y` becomes `a[i] = select(c, x, a[i]); s += select(c, y, 0)`.
 
     An `If` stays where an access in it could be out of bounds without its condition, where the
-    condition is the same in all iterations, and where it is worth skipping for a whole vector.
+    condition is the same in all iterations, and where skipping it spares all maths functions.
     """
     changing = Changing.within((loop,), scope)
     always = {
@@ -41,11 +41,8 @@ def masked(loop: For, scope: Scope, names: Renamer) -> For:
             if isinstance(stmt, If):
                 then, otherwise = convert(stmt.then, here), convert(stmt.otherwise, here)
                 varies = changing.affects(stmt.condition) and here.may_ignore(stmt.condition)
-                if (
-                    varies
-                    and is_safe(then + otherwise, here)
-                    and not _is_worth_skipping(then + otherwise)
-                ):
+                is_skipped = _calls_maths(then + otherwise) and not _calls_maths(loop.body)
+                if varies and not is_skipped and is_safe(then + otherwise, here):
                     mask = names.var("mask", BOOL)
                     result.append(Let(mask, stmt.condition, span=stmt.span))
                     result += _under(mask, then) + _under(build.negate(mask), otherwise)
@@ -57,7 +54,8 @@ def masked(loop: For, scope: Scope, names: Renamer) -> For:
     return replace(loop, body=convert(loop.body, scope.inside(loop)))
 
 
-def _is_worth_skipping(body: Body) -> bool:
+def _calls_maths(body: Body) -> bool:
+    """Outside its branches."""
     values = (stmt.value for stmt in body if isinstance(stmt, Let | Store))
     return any(isinstance(node, Op) and node.name in MATHS for node in walk.subexpressions(*values))
 

@@ -13,7 +13,7 @@ from tuner.codegen.vector.helpers import mask_type
 from tuner.codegen.vector.values import Values
 from tuner.transforms import walk
 from tuner.transforms.build import COMPARISONS
-from tuner.transforms.expr import BOOL, Buffer, Expr, Load, Op
+from tuner.transforms.expr import BOOL, ITEMSIZE, Buffer, Expr, Load, Op
 from tuner.transforms.ir import (
     Alloc,
     Block,
@@ -186,7 +186,9 @@ def _fails(condition: Expr, parts: Parts) -> str:
     first = parts[0]
     if first.mask or not isinstance(condition, Op) or condition.name not in COMPARISONS:
         return first.any(" | ".join(_within(p, f"~{p.vector(condition)}") for p in parts))
-    kind = mask_type(condition.args[0].dtype) if condition.args[0].dtype != BOOL else first.truth
+    own = mask_type(condition.args[0].dtype) if condition.args[0].dtype != BOOL else first.truth
+    # A condition that is the same in all lanes may compare values wider than any lane.
+    kind = min(first.truth, own, key=ITEMSIZE.__getitem__)
     failing = " | ".join(f"~{part.condition(condition, kind)}" for part in parts)
     return first.helpers.call("any", kind, failing)
 
