@@ -5,19 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tuner.transforms import build, dependences, loops, walk
-from tuner.transforms.expr import Expr, Op
+from tuner.transforms.expr import Expr
 from tuner.transforms.gathering import Effects, Entry, gather
 from tuner.transforms.ir import Body, For, Stmt
 from tuner.transforms.loops import (
     Changing,
     Refusal,
+    calls_maths,
     checks,
     extent,
     obstacle,
     rebased,
     unordered,
 )
-from tuner.transforms.operations import MATHS
 from tuner.transforms.scope import Scope, map_nested, scoped
 
 
@@ -57,7 +57,7 @@ def _would_lose_lanes(first: For, second: For) -> bool:
     if loops.has_loops(first.body) or not loops.has_loops(second.body):
         return False
     exprs = (expr for stmt in walk.statements(first.body) for expr in walk.expressions(stmt))
-    return any(isinstance(node, Op) and node.name in MATHS for node in walk.subexpressions(*exprs))
+    return calls_maths(*exprs)
 
 
 def _equal(a: Expr, b: Expr, scope: Scope) -> bool:

@@ -8,8 +8,9 @@ from functools import reduce
 
 from tuner.transforms import build, walk
 from tuner.transforms.bounds import hull
-from tuner.transforms.expr import POINTER, Address, Buffer, Expr, Load, Var
+from tuner.transforms.expr import POINTER, Address, Buffer, Expr, Load, Op, Var
 from tuner.transforms.ir import Alias, Body, Call, Check, For, Let, Overlaps, Stmt, Store, While
+from tuner.transforms.operations import MATHS
 from tuner.transforms.renaming import Renamer, binders
 from tuner.transforms.scope import Scope
 
@@ -41,6 +42,10 @@ def has_loops(body: Iterable[Stmt]) -> bool:
         isinstance(stmt, While) or (isinstance(stmt, For) and not is_tiny(stmt))
         for stmt in walk.statements(body)
     )
+
+
+def calls_maths(*exprs: Expr) -> bool:
+    return any(isinstance(node, Op) and node.name in MATHS for node in walk.subexpressions(*exprs))
 
 
 def depth(body: Body) -> int:

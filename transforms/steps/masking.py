@@ -6,10 +6,9 @@ from dataclasses import replace
 from itertools import takewhile
 
 from tuner.transforms import build, walk
-from tuner.transforms.expr import BOOL, Expr, Load, Op
+from tuner.transforms.expr import BOOL, Expr, Load
 from tuner.transforms.ir import Alloc, Body, Check, For, If, Let, Stmt, Store
-from tuner.transforms.loops import Changing, checks, elements
-from tuner.transforms.operations import MATHS
+from tuner.transforms.loops import Changing, calls_maths, checks, elements
 from tuner.transforms.renaming import Renamer
 from tuner.transforms.scope import Scope, scoped
 
@@ -57,7 +56,7 @@ def masked(loop: For, scope: Scope, names: Renamer) -> For:
 def _calls_maths(body: Body) -> bool:
     """Outside its branches."""
     values = (stmt.value for stmt in body if isinstance(stmt, Let | Store))
-    return any(isinstance(node, Op) and node.name in MATHS for node in walk.subexpressions(*values))
+    return calls_maths(*values)
 
 
 def _is_passed(stmt: Stmt) -> bool:

@@ -41,7 +41,7 @@ from tuner.transforms.ir import (
     ValueRange,
     While,
 )
-from tuner.transforms.loops import addressed, elements
+from tuner.transforms.loops import addressed, elements, wrapped
 
 _REJECTS = "(TN_CHECK - TN_REJECTED)"
 """The number of a check that fails as a guard does."""
@@ -64,11 +64,9 @@ def scanned(scan: ValueRange, briefly: Expr) -> Body:
         body: Body = tuple(
             Store(e, (), x, how) for e, x, how in zip(ends, values, _ENDS, strict=True)
         )
-        for loop in reversed(loops):
-            body = (replace(loop, body=body),)
         for end, how in zip(ends, _ENDS, strict=True):
             yield from (Alloc(end), Store(end, (), build.identity(how, dtype)))
-        yield from body
+        yield from wrapped(loops, body)
 
     own, each, whole = named("own"), named("each", Const(_MOST_PARTS)), named("whole")
     part, parts = Var(f"{array.name}.part"), Var(f"{array.name}.parts")

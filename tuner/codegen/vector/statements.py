@@ -28,7 +28,7 @@ from tuner.transforms.ir import (
     Store,
     While,
 )
-from tuner.transforms.operations import MATHS
+from tuner.transforms.loops import calls_maths
 
 Parts = Sequence[Values]
 """The vectors that run side by side. A statement that leaves a block changes their masks."""
@@ -200,11 +200,7 @@ def _any(parts: Parts) -> str:
 def is_costly(body: Body) -> bool:
     """Whether there is a loop or a maths function."""
     return any(
-        isinstance(stmt, For | While)
-        or any(
-            isinstance(node, Op) and node.name in MATHS
-            for node in walk.subexpressions(*walk.expressions(stmt))
-        )
+        isinstance(stmt, For | While) or calls_maths(*walk.expressions(stmt))
         for stmt in walk.statements(body)
     )
 
