@@ -57,12 +57,16 @@ class Store(_Located):
 
     Accumulations with the same operation (see `build.ACCUMULATIONS`) may run in any order and
     grouping. An update that the `math` mode pins in order is a plain store of a load.
+
+    In a GPU kernel an accumulation may be `collective`: `atomic` where other threads may update the
+    element at the same time, and `block` where every thread of a block adds to the same one.
     """
 
     buffer: Buffer
     index: tuple[Expr, ...]
     value: Expr
     accumulate: str | None = None
+    collective: Literal["", "atomic", "block"] = ""
 
 
 @dataclass(frozen=True, slots=True)

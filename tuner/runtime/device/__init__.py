@@ -1,0 +1,1 @@
+"""Running kernels on CUDA and OpenCL devices."""
