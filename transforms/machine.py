@@ -10,7 +10,7 @@ from tuner.transforms.expr import ITEMSIZE, DType, is_complex
 
 @dataclass(frozen=True, slots=True)
 class Device:
-    """A GPU and its limits. `arch` is CUDA's, such as `sm_90`. The limits are those of one block."""
+    """A GPU, with its limits for one block. `arch` is CUDA's, such as `sm_90`."""
 
     target: Literal["cuda", "opencl"]
     name: str = "generic"
