@@ -47,7 +47,7 @@ def family(name):
     return name.partition("[")[0].partition("__")[0]
 
 
-WRITTEN_BY_HAND = {family(name) for name in CALLS if not name.startswith("random_")}
+NOT_GENERATED = {family(name) for name in CALLS if not name.startswith("random_")}
 
 
 @functools.cache
@@ -86,8 +86,8 @@ def generated(*options):
 
 def test_the_corpus_is_wide_and_within_its_budget():
     assert len(CALLS) == len(FOUND)
-    assert len(WRITTEN_BY_HAND) >= 90
-    assert 100 <= len(CALLS) <= 115
+    assert len(NOT_GENERATED) >= 250
+    assert len(CALLS) <= 300
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -115,7 +115,7 @@ def test_half_of_the_families_have_several_nests_in_a_subgraph():
     def has_several(subgraph):
         return sum(computes(s) for s in walk.statements(subgraph.body) if isinstance(s, For)) > 1
 
-    assert 2 * len(families_where(has_several) & WRITTEN_BY_HAND) >= len(WRITTEN_BY_HAND)
+    assert 2 * len(families_where(has_several) & NOT_GENERATED) >= len(NOT_GENERATED)
 
 
 def test_no_computation_is_in_two_families():
