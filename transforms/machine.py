@@ -5,29 +5,27 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from tuner.transforms.expr import ITEMSIZE, DType, is_complex
-
 
 @dataclass(frozen=True, slots=True)
 class Device:
-    """A GPU, with its limits for one block. `arch` is CUDA's, such as `sm_90`."""
+    """A GPU and its limits. `arch` is CUDA's, such as `sm_90`.
+
+    Threads and shared memory are those of one block. `scratch_bytes` is what a nest may take for
+    the arrays of all the iterations that run at once.
+    """
 
     target: Literal["cuda", "opencl"]
     name: str = "generic"
     arch: str = ""
     is_gpu: bool = True
     units: int = 108
-    warp: int = 32
     most_threads: int = 1024
     shared_bytes: int = 48 << 10
-    registers: int = 64 << 10
+    argument_bytes: int = 4096
+    scratch_bytes: int = 1 << 30
     has_float64: bool = True
+    has_wide_atomics: bool = True
     has_blas: bool = False
-
-
-def has_atomics(accumulate: str, dtype: DType) -> bool:
-    """Whether many threads can accumulate into one element. Complex parts are updated apart."""
-    return accumulate in ("sum", "add") if is_complex(dtype) else ITEMSIZE[dtype] >= 4
 
 
 @dataclass(frozen=True, slots=True)

@@ -130,7 +130,7 @@ def _heading(stmt: Stmt) -> str:
         case Alias():
             return f"alias {show_buffer(stmt.buffer)} at {show_expr(stmt.address)}"
         case Store():
-            return _assignment(stmt)
+            return _assignment(stmt) + (f" ({stmt.collective})" if stmt.collective else "")
         case For():
             kind = "range" if stmt.kind == "serial" else stmt.kind
             width = f", width={stmt.width}" if stmt.width != 1 else ""

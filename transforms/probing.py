@@ -14,6 +14,7 @@ from tuner.transforms.steps import (
     Blocks,
     Fuse,
     Gemm,
+    Grid,
     Interchange,
     Layout,
     Pack,
@@ -21,10 +22,12 @@ from tuner.transforms.steps import (
     Pipeline,
     Prefetch,
     Recompute,
+    Rows,
     Skew,
     Step,
     Stream,
     Tile,
+    Tiles,
     TimeTile,
     UnrollJam,
     Vectorise,
@@ -56,9 +59,30 @@ def dimensions(subgraph: Subgraph, machine: Machine) -> Values:
         "written": (False, True) if subgraph.written else (),
         "fuse": tuple(sorted(fusions)),
         **_regions(start, bases[0]),
-        **_nests(bases),
-        **_products(start),
     }
+    found |= _on_device(start, bases) if machine.device else _on_cpu(subgraph, start, bases)
+    return {name: values for name, values in found.items() if len(values) > 1}
+
+
+def _on_device(start: Schedule, bases: Sequence[Schedule]) -> Values:
+    def allowed(counts: Iterable[object]) -> tuple[Any, ...]:
+        return tuple(n for n in counts if isinstance(n, int) and _tried(Grid(n), start))
+
+    found: Values = {f"grid.{name}": tuple(values) for name, values in Grid.choices.items()}
+    found["grid.threads"] = allowed(Grid.choices["threads"])
+    found["device_blas"] = (False, True) if _tried(Gemm(), start) else ()
+    if _tried(Tiles(2, 8), start):
+        found |= {
+            "tiles": (0, *Tiles.choices["size"]),
+            "tiles.depth": tuple(Tiles.choices["depth"]),
+        }
+    if any(_tried(Rows(32, every=True), base) for base in bases):
+        found |= {"rows": (0, *found["grid.threads"]), "rows.every": (False, True)}
+    return found
+
+
+def _on_cpu(subgraph: Subgraph, start: Schedule, bases: Sequence[Schedule]) -> Values:
+    found = _nests(bases) | _products(start)
     if "blocks" in found:
         # Blocks free rows that had to run in order.
         found["parallel"] = tuple(dict.fromkeys((*found["parallel"], "free")))
@@ -69,7 +93,7 @@ def dimensions(subgraph: Subgraph, machine: Machine) -> Values:
         branches = any(isinstance(stmt, If) for stmt in walk.statements(subgraph.body))
         found |= {"vectors": (1, 2, 3, 4), "masks": (True, False) if branches else ()}
         found |= _hints(bases[0])
-    return {name: values for name, values in found.items() if len(values) > 1}
+    return found
 
 
 def _hints(fused: Schedule) -> Values:

@@ -13,6 +13,7 @@ from tuner.transforms.ir import Body
 from tuner.transforms.machine import Machine
 from tuner.transforms.steps import STEPS, Step
 from tuner.transforms.steps.finish import finish
+from tuner.transforms.steps.gpu.mapping import mapped
 from tuner.transforms.steps.schedule import Schedule
 from tuner.transforms.subgraph import Subgraph
 
@@ -28,13 +29,20 @@ def apply(recipe: Recipe, subgraph: Subgraph, machine: Machine) -> Body:
     schedule = Schedule.start(subgraph, machine)
     for step in recipe:
         schedule = schedule.then(step)
-    return finish(schedule.body, schedule.scope)
+    return _finished(schedule)
 
 
 def adapt(recipe: Recipe, subgraph: Subgraph, machine: Machine) -> tuple[Recipe, Body]:
     """The steps of the recipe that are accepted here, and the statements under them."""
     steps, schedule = accepted(recipe, subgraph, machine)
-    return steps, finish(schedule.body, schedule.scope)
+    return steps, _finished(schedule)
+
+
+def _finished(schedule: Schedule) -> Body:
+    """For a device, nests become kernels under any recipe, so that arrays stay where they are."""
+    if device := schedule.machine.device:
+        return mapped(schedule.body, schedule.scope, device, schedule.mappings)
+    return finish(schedule.body, schedule.scope)
 
 
 def accepted(recipe: Recipe, subgraph: Subgraph, machine: Machine) -> tuple[Recipe, Schedule]:

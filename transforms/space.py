@@ -19,6 +19,7 @@ from tuner.transforms.steps import (
     Blocks,
     Fuse,
     Gemm,
+    Grid,
     Interchange,
     Layout,
     Pack,
@@ -26,10 +27,12 @@ from tuner.transforms.steps import (
     Pipeline,
     Prefetch,
     Recompute,
+    Rows,
     Skew,
     Step,
     Stream,
     Tile,
+    Tiles,
     TimeTile,
     UnrollJam,
     Vectorise,
@@ -80,7 +83,7 @@ def promise(name: str) -> float:
 def recipe_of(point: Point) -> Recipe:
     """The recipe at a point. Its steps may not all be legal together: replay it with `adapt`."""
     on = {name: value for name, value in point.items() if value != NONE}
-    return (*_products(on), *_regions(on), *_nests(on))
+    return (*_products(on), *_regions(on), *_nests(on), *_mappings(on))
 
 
 def _packing(point: Point, parallel: bool) -> Pack:
@@ -100,6 +103,10 @@ def _products(point: Point) -> Iterator[Step]:
         yield _calls(point, point["blas"] == "parallel")
     if point.get("pack") in ("serial", "parallel"):
         yield _packing(point, point["pack"] == "parallel")
+    if point.get("device_blas"):
+        yield Gemm()
+    if point.get("tiles"):
+        yield Tiles(point["tiles"], point.get("tiles.depth", 16))
 
 
 def _regions(point: Point) -> Iterator[Step]:
@@ -136,10 +143,17 @@ def _nests(point: Point) -> Iterator[Step]:
         yield from [Stream()] if point.get("stream") else ()
 
 
+def _mappings(point: Point) -> Iterator[Step]:
+    if point.get("rows"):
+        yield Rows(point["rows"], point.get("rows.every", False))
+    if given := {name: point[f"grid.{name}"] for name in Grid.choices if f"grid.{name}" in point}:
+        yield Grid(**given)
+
+
 def point_of(recipe: Recipe, dimensions: Dimensions) -> dict[str, Any]:
     """The point nearest to a recipe. It has a value for every coordinate."""
     point = {name: values[0] for name, values in dimensions.items()}
-    for step in recipe:
+    for step in (Grid(), *recipe):
         for name, wanted in _coordinates(step, dimensions).items():
             if name in dimensions:
                 point[name] = _nearest(name, wanted, dimensions[name])
@@ -164,7 +178,13 @@ def _coordinates(step: Step, dimensions: Dimensions) -> dict[str, Any]:
         case AsWritten():
             return {"written": True}
         case Blas():
-            return {"blas": threads, "blas.vectors": step.takes_vectors}
+            return {"blas": threads, "blas.vectors": step.takes_vectors, "device_blas": True}
+        case Tiles():
+            return {"tiles": step.size, "tiles.depth": step.depth}
+        case Rows():
+            return {"rows": step.threads, "rows.every": step.every}
+        case Grid():
+            return {f"grid.{name}": getattr(step, name) for name in Grid.choices}
         case Pack():
             return {"pack": threads, "pack.rows": step.rows, "pack.vectors": step.vectors}
         case Blocks():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tuner.transforms.machine import Machine
 from tuner.transforms.recipe import Recipe
 from tuner.transforms.steps import (
     AsWritten,
@@ -9,6 +10,7 @@ from tuner.transforms.steps import (
     Blocks,
     Fuse,
     Gemm,
+    Grid,
     Interchange,
     Layout,
     Pack,
@@ -16,9 +18,11 @@ from tuner.transforms.steps import (
     Pipeline,
     Prefetch,
     Recompute,
+    Rows,
     Skew,
     Stream,
     Tile,
+    Tiles,
     TimeTile,
     UnrollJam,
     Vectorise,
@@ -88,3 +92,35 @@ TEMPLATES: tuple[Recipe, ...] = (
     (Pipeline("tiles", 64), Pack(parallel=False), _THREADS, Vectorise("next", 2)),
     (Interchange("next", "inner"), _THREADS, UnrollJam("third", 4), _VECTORS),
 )
+
+_PRODUCTS = (Gemm(), Tiles())
+
+FOR_DEVICES: tuple[Recipe, ...] = (
+    (*_PRODUCTS, Fuse(), Rows(), Grid()),
+    (),
+    # The shape of a block, and how much a thread takes on.
+    (*_PRODUCTS, Fuse(), Rows(256), Grid(points=1)),
+    (*_PRODUCTS, Fuse(), Rows(32), Grid(128, 32, 8)),
+    (*_PRODUCTS, Fuse(), Rows(512), Grid(256, 256, 2)),
+    (*_PRODUCTS, Fuse(), Rows(64), Grid(512, 128, 4)),
+    # Fewer kernels, or simpler ones.
+    (*_PRODUCTS, Recompute(), Fuse(), Rows(), Grid(points=2)),
+    (*_PRODUCTS, Recompute(64), Fuse(), Rows(), Grid(points=1)),
+    (*_PRODUCTS, Rows(), Grid()),
+    # A block for each row, or a thread.
+    (*_PRODUCTS, Fuse(), Rows(256, every=True), Grid()),
+    (Fuse(), Rows(32, every=True), Grid()),
+    (Fuse(), Grid(64, part=False)),
+    (Fuse(), Grid()),
+    (AsWritten(), Grid(128, part=False)),
+    # Products in our own tiles.
+    (Tiles(), Fuse(), Rows(), Grid()),
+    (Tiles(8, 8), Fuse(), Rows(), Grid()),
+    (Tiles(2, 32), Fuse(), Rows(), Grid()),
+    (Blas(), Fuse(), Rows(), Grid()),
+)
+
+
+def templates_for(machine: Machine) -> tuple[Recipe, ...]:
+    """The first is the cautious one."""
+    return FOR_DEVICES if machine.device else TEMPLATES

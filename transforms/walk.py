@@ -68,6 +68,10 @@ def subexpressions(*exprs: Expr) -> Iterator[Expr]:
             stack += operands(expr)[::-1]
 
 
+def count_nodes(*exprs: Expr) -> int:
+    return sum(1 for _ in subexpressions(*exprs))
+
+
 def loads(*exprs: Expr) -> list[Load]:
     return [node for node in subexpressions(*exprs) if isinstance(node, Load)]
 

@@ -16,6 +16,7 @@ from tuner.transforms.steps import (
     Blocks,
     Fuse,
     Gemm,
+    Grid,
     Interchange,
     Layout,
     Pack,
@@ -23,9 +24,11 @@ from tuner.transforms.steps import (
     Pipeline,
     Prefetch,
     Recompute,
+    Rows,
     Skew,
     Stream,
     Tile,
+    Tiles,
     TimeTile,
     UnrollJam,
     Vectorise,
@@ -38,6 +41,7 @@ EVERY_STEP = (
     Blas(parallel=False),
     Gemm(),
     Pack(False, 6, 3),
+    Tiles(8, 8),
     Recompute(4),
     Fuse(2),
     Layout("next"),
@@ -51,6 +55,8 @@ EVERY_STEP = (
     Vectorise("unit", 4, masks=False),
     Prefetch(4),
     Stream(),
+    Rows(64, every=True),
+    Grid(128, 32, 2, part=False),
 )
 
 

@@ -4,6 +4,7 @@ from tuner.transforms.steps.as_written import AsWritten
 from tuner.transforms.steps.blas import Blas, Gemm
 from tuner.transforms.steps.blocks import Blocks
 from tuner.transforms.steps.fuse import Fuse
+from tuner.transforms.steps.gpu.steps import Grid, Rows, Tiles
 from tuner.transforms.steps.interchange import Interchange
 from tuner.transforms.steps.layout import Layout
 from tuner.transforms.steps.pack import Pack
@@ -24,6 +25,7 @@ STEPS: tuple[type[Step], ...] = (
     Blas,
     Gemm,
     Pack,
+    Tiles,
     Recompute,
     Fuse,
     Layout,
@@ -37,6 +39,8 @@ STEPS: tuple[type[Step], ...] = (
     Vectorise,
     Prefetch,
     Stream,
+    Rows,
+    Grid,
 )
 """Every kind of step, in the order in which they combine best."""
 
@@ -47,6 +51,7 @@ __all__ = [
     "Blocks",
     "Fuse",
     "Gemm",
+    "Grid",
     "Interchange",
     "Layout",
     "Pack",
@@ -54,10 +59,12 @@ __all__ = [
     "Pipeline",
     "Prefetch",
     "Recompute",
+    "Rows",
     "Skew",
     "Step",
     "Stream",
     "Tile",
+    "Tiles",
     "TimeTile",
     "UnrollJam",
     "Vectorise",

@@ -14,6 +14,7 @@ class AsWritten(Step):
     """Undo the normal form: start from the loops in the grouping and order that the user gave."""
 
     name: ClassVar = "as_written"
+    suits_devices: ClassVar = True
 
     def apply(self, schedule: Schedule) -> Schedule:
         if schedule.subgraph.written is None:

@@ -33,11 +33,14 @@ class Blas(Step):
     parallel: bool = True
 
     name: ClassVar[str] = "blas"
+    suits_devices: ClassVar = True
     choices: ClassVar = {"parallel": (False, True)}
     takes_vectors: ClassVar[bool] = True
 
     def apply(self, schedule: Schedule) -> Schedule:
         scope, machine, names = schedule.scope, schedule.machine, schedule.renamer()
+        if machine.device and not machine.device.has_blas:
+            raise IllegalStep(self, "the device has no BLAS")
         body = start = schedule.body
         if schedule.subgraph.math != "exact":
             body = start = absorbed(body, scope, names, _is_update)
@@ -67,6 +70,8 @@ class Blas(Step):
         nest = Nest.of(stmt)
         if not nest or not (product := recognised(nest)):
             return None
+        if schedule.machine.device and not is_small(product.batch):
+            return (*before, stmt), after  # One kernel is better than a launch for each product.
         fewer, richer = with_prologues(before, nest, after, scope)
         if richer != nest and (scaled := recognised(richer)):
             before, product = fewer, scaled

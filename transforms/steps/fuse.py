@@ -23,6 +23,7 @@ class Fuse(Step):
     depth: int = DEEPEST
 
     name: ClassVar = "fuse"
+    suits_devices: ClassVar = True
     choices: ClassVar = {"depth": range(1, DEEPEST + 1)}
 
     def apply(self, schedule: Schedule) -> Schedule:

@@ -29,6 +29,7 @@ class Recompute(Step):
     budget: int = 16
 
     name: ClassVar = "recompute"
+    suits_devices: ClassVar = True
     choices: ClassVar = {"budget": range(257)}
 
     def apply(self, schedule: Schedule) -> Schedule:

@@ -22,13 +22,17 @@ _REMEMBERED = 32
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
-    """`cast` is the body that roles refer to: as it was when its nests were last regrouped."""
+    """`cast` is the body that roles refer to: as it was when its nests were last regrouped.
+
+    `mappings` are the steps that say how the nests will become kernels.
+    """
 
     subgraph: Subgraph
     machine: Machine
     body: Body
     cast: Body
     _roles: dict[str, frozenset[str]]
+    mappings: tuple[Step, ...] = ()
     _next: dict[Step, Schedule | str] = field(default_factory=dict, init=False, compare=False)
 
     @staticmethod
@@ -37,6 +41,8 @@ class Schedule:
 
     def then(self, step: Step) -> Schedule:
         """`step.apply`, remembered: the recipes of one search mostly begin alike."""
+        if self.machine.device and not step.suits_devices:
+            raise IllegalStep(step, "it is for the CPU")
         if step not in self._next:
             if len(self._next) >= _REMEMBERED:
                 del self._next[next(reversed(self._next))]
@@ -63,7 +69,7 @@ class Schedule:
 
     def regrouped(self, body: Body) -> Schedule:
         """Goes on with different nests, whose loops get their roles anew."""
-        return Schedule(self.subgraph, self.machine, body, body, {})
+        return Schedule(self.subgraph, self.machine, body, body, {}, self.mappings)
 
     def axes(self, step: Step, role: str) -> frozenset[str]:
         if role not in self.roles:
@@ -106,6 +112,7 @@ class Step(ABC):
 
     name: ClassVar[str]
     """What the step is called in JSON."""
+    suits_devices: ClassVar[bool] = False
     role_fields: ClassVar[tuple[str, ...]] = ()
     choices: ClassVar[Mapping[str, range | tuple[object, ...]]] = {}
     """The values allowed in each of the other fields."""
