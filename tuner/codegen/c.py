@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib import resources
 
 from tuner.codegen import index_ranges, sums, work
 from tuner.codegen.expressions import Spelling, element_type, string, word_field
-from tuner.codegen.failures import number_checks
+from tuner.codegen.failures import Failure, number_checks
 from tuner.codegen.flattening import flattened, rerolled
 from tuner.codegen.prelude import C_TYPES, Prelude
+from tuner.codegen.statements import Statements
 from tuner.codegen.storage import Storage, constant_size, extents, is_cell, with_distinct_buffers
 from tuner.codegen.text import Text
 from tuner.codegen.vector.loops import Target, VectorLoop, is_supported
@@ -25,21 +26,15 @@ from tuner.transforms.expr import BOOL, FALSE, ITEMSIZE, THREADS, Buffer, Const,
 from tuner.transforms.ir import (
     Alias,
     Alloc,
-    Block,
     Body,
     Call,
     Check,
-    Exit,
     For,
-    If,
-    Let,
     Program,
     Region,
     Return,
     Stmt,
-    Store,
     ValueRange,
-    While,
 )
 from tuner.transforms.machine import Machine
 from tuner.transforms.scope import THREADED
@@ -54,50 +49,60 @@ def generate(
     timers: bool = False,
 ) -> str:
     """`requests` are what host calls ask for. `timers` times each region."""
+    program, failures = readied(program, requests)
+    body, tested = index_ranges.tested_in_place(program)
+    spelling = Spelling(Prelude(vector_functions), fused=program.math != "exact")
+    writer = Writer(replace(program, body=body), machine, spelling, timers)
+    writer.kernel(tested)
+    return writer.text(failures)
+
+
+def readied(program: Program, requests: Sequence[Request]) -> tuple[Program, list[Failure]]:
+    """The program as a `Writer` takes it, and what each of its checks means."""
     body, failures = number_checks(program, requests)
     body = with_distinct_buffers(sums.in_blocks(rewrite_statements(body, _spellable)))
-    body, tested = index_ranges.tested_in_place(replace(program, body=body))
-    prelude = Prelude(vector_functions)
-    writer = _Writer(replace(program, body=body), machine, prelude, timers)
-    writer.kernel(tested)
-    found = list(statements(body))
-    about = {
-        "failures": failures,
-        "scratch": writer.storage.scratch_slots,
-        "results": writer.storage.result_slots,
-        "pointers": len(writer.storage.cells),
-        "regions": max((s.number + 1 for s in found if isinstance(s, Region)), default=0),
-        "words": max((len(s.values) for s in found if isinstance(s, Return)), default=0),
-        "parallel": any(isinstance(s, For) and s.kind in THREADED for s in found),
-        "blas": any(isinstance(s, Call) and s.routine != "host" for s in found),
-    }
-    sections = [
-        f"/* math: {program.math} */",
-        resources.files("tuner.runtime").joinpath("abi.h").read_text(),
-        f"const char tuner_about[] = {string(json.dumps(about))};",
-        prelude.text(),
-        *writer.functions,
-    ]
-    return "\n\n".join(filter(None, map(str.strip, sections))) + "\n"
+    return replace(program, body=body), failures
 
 
-class _Writer:
-    def __init__(self, program: Program, machine: Machine, prelude: Prelude, timers: bool) -> None:
+class Writer(Statements):
+    _ENTRY = "int tuner_kernel"
+
+    def __init__(
+        self, program: Program, machine: Machine, spelling: Spelling, timers: bool
+    ) -> None:
+        super().__init__(spelling)
         self._program, self._machine, self._timers = program, machine, timers
-        self.storage = Storage(program.body)
-        self._c = Spelling(prelude, fused=program.math != "exact")
+        self.storage = self._storage()
         self._c.places |= {name: f"cx->pointers[{k}]" for name, k in self.storage.cells.items()}
         self.functions: list[str] = []
-        self._out = Text()
         self._function = "region_outside"
         self._row: Var | None = None
-        self._labels: dict[str, str] = {}
 
-    def _line(self, text: str) -> None:
-        self._out.line(text)
+    def text(self, failures: Sequence[Failure], *declarations: str, **more: object) -> str:
+        """The whole file. `more` joins what the runtime is told about it."""
+        found = list(statements(self._program.body))
+        about = {
+            "failures": failures,
+            "scratch": self.storage.scratch_slots,
+            "results": self.storage.result_slots,
+            "pointers": len(self.storage.cells),
+            "regions": max((s.number + 1 for s in found if isinstance(s, Region)), default=0),
+            "words": max((len(s.values) for s in found if isinstance(s, Return)), default=0),
+            "parallel": any(isinstance(s, For) and s.kind in THREADED for s in found),
+            "blas": any(isinstance(s, Call) and s.routine != "host" for s in found),
+        }
+        sections = [
+            f"/* math: {self._program.math} */",
+            resources.files("tuner.runtime").joinpath("abi.h").read_text(),
+            f"const char tuner_about[] = {string(json.dumps(about | more))};",
+            *declarations,
+            self._c.prelude.text(),
+            *self.functions,
+        ]
+        return "\n\n".join(filter(None, map(str.strip, sections))) + "\n"
 
-    def _braces(self, heading: str = "") -> AbstractContextManager[None]:
-        return self._out.braces(heading)
+    def _storage(self) -> Storage:
+        return Storage(self._program.body)
 
     @contextmanager
     def _definition(self, heading: str) -> Iterator[None]:
@@ -115,7 +120,7 @@ class _Writer:
         program, c = self._program, self._c
         arrays = {buffer.name: buffer for buffer in program.parameters}
         scanned = {var for scan in program.ranges for var in (scan.least, scan.greatest)}
-        with self._definition("int tuner_kernel(tn_context *cx, const tn_word *in, tn_word *out)"):
+        with self._definition(f"{self._ENTRY}(tn_context *cx, const tn_word *in, tn_word *out)"):
             self._line("const int thread = 0;")
             for k, word in enumerate(program.words):
                 value, name = f"in[{k}].{word_field(word.dtype)}", c.name(word.name)
@@ -124,13 +129,16 @@ class _Writer:
                 else:
                     self._pointer(arrays[word.name], value)
             self._guards([guard for guard in program.guards if not variables(guard) & scanned])
-            for scan in program.ranges:
-                briefly = c.verbatim("(out != 0)", BOOL) if scan in tested else FALSE
-                self._block(index_ranges.scanned(scan, briefly))
+            self._scans(tested)
             self._guards([guard for guard in program.guards if variables(guard) & scanned])
             self._line("if (!out) return 0; /* The caller only asked whether the guards hold. */")
             self._block(program.body)
             self._line("__builtin_unreachable();")
+
+    def _scans(self, tested: set[ValueRange]) -> None:
+        for scan in self._program.ranges:
+            briefly = self._c.verbatim("(out != 0)", BOOL) if scan in tested else FALSE
+            self._block(index_ranges.scanned(scan, briefly))
 
     def _guards(self, guards: list[Expr]) -> None:
         for guard in guards:
@@ -138,45 +146,19 @@ class _Writer:
 
     # Statements
 
-    def _block(self, body: Body) -> None:
-        for stmt in body:
-            self._statement(stmt)
-
     def _statement(self, stmt: Stmt) -> None:
         c = self._c
         match stmt:
-            case Let(var=var):
-                self._line(f"const {C_TYPES[var.dtype]} {c.name(var.name)} = {c.bare(stmt.value)};")
             case Alloc():
                 self._allocate(stmt.buffer)
             case Alias():
                 self._pointer(stmt.buffer, f"(void *){c.expr(stmt.address)}")
-            case Store(accumulate=how):
-                place = c.place(stmt.buffer, stmt.index)
-                value = c.accumulation(place, how, stmt.value) if how else c.bare(stmt.value)
-                self._line(f"{place} = {value};")
             case For(kind="vector"):
                 size, overlaps = self._machine.vector_bytes, self._program.overlaps
                 target = Target(self._out, c, self._block, size, overlaps, self._row)
                 VectorLoop(rerolled(stmt, overlaps), target).write()
-            case For():
-                self._parallel(stmt) if stmt.kind in THREADED else self._loop(stmt)
-            case While():
-                with self._braces("for (;;)"):
-                    self._block(stmt.body)
-            case If():
-                with self._braces(f"if ({c.bare(stmt.condition)})"):
-                    self._block(stmt.then)
-                if stmt.otherwise:
-                    with self._braces("else"):
-                        self._block(stmt.otherwise)
-            case Block():
-                self._labels[stmt.label] = label = c.fresh(f"after_{stmt.label}")
-                with self._braces():
-                    self._block(stmt.body)
-                self._line(f"{label}:;")
-            case Exit():
-                self._line(f"goto {self._labels[stmt.label]};")
+            case For() if stmt.kind in THREADED:
+                self._parallel(stmt)
             case Check():
                 failed = f"__builtin_expect(!{c.expr(stmt.condition)}, 0)"
                 self._line(f"if ({failed}) return TN_CHECK - {stmt.message};")
@@ -189,25 +171,16 @@ class _Writer:
             case Region():
                 self._region(stmt)
             case _:
-                raise AssertionError(f"{type(stmt).__name__} has not been lowered")
+                super()._statement(stmt)
 
     def _loop(self, loop: For) -> None:
-        c = self._c
         if flat := flattened(loop, self._program.overlaps):
             with self._braces():
                 self._block(flat)
             return
-        lower, upper = c.bare(loop.lower), c.expr(loop.upper)
-        if not isinstance(loop.upper, Const | Var):
-            upper = c.fresh(f"{loop.var.name}_end")
-            self._line(f"const int64_t {upper} = {c.bare(loop.upper)};")
-        if loop.kind == "unrolled":
-            self._line("#pragma GCC unroll 64")
-        counter = c.name(loop.var.name)
-        with self._braces(f"for (int64_t {counter} = {lower}; {counter} < {upper}; {counter}++)"):
-            outside, self._row = self._row, loop.var
-            self._block(loop.body)
-            self._row = outside
+        outside, self._row = self._row, loop.var
+        super()._loop(loop)
+        self._row = outside
 
     def _pointer(self, buffer: Buffer, value: str) -> None:
         name = self._c.name(buffer.name)
@@ -230,14 +203,18 @@ class _Writer:
         if home.cells:
             cells = f"{len(home.cells)}, (const int[]){{{', '.join(map(str, home.cells))}}}"
             slot = f"{c.prelude.need('tn_unused')}(cx, {slot}, {step}, {cells})"
-        if home.is_result:
+        self._reserve(buffer, slot, home.is_result)
+
+    def _reserve(self, buffer: Buffer, slot: str, is_result: bool) -> None:
+        c = self._c
+        if is_result:
             shape = f"(const int64_t[]){{{', '.join(map(c.bare, buffer.shape)) or 0}}}"
             dtype = DTYPES.index(buffer.dtype)
             self._pointer(buffer, f"cx->result(cx, {slot}, {dtype}, {len(buffer.shape)}, {shape})")
         else:
             size = " * ".join([f"{ITEMSIZE[buffer.dtype]}.0", *map(c.expr, extents(buffer))])
             self._pointer(buffer, f"{c.prelude.need('tn_reserve')}(cx, {slot}, {size})")
-        self._line(f"if (!{name}) return TN_NO_MEMORY;")
+        self._line(f"if (!{c.name(buffer.name)}) return TN_NO_MEMORY;")
 
     def _call(self, call: Call) -> None:
         args = list(map(self._c.bare, call.args))
@@ -303,14 +280,16 @@ class _Writer:
             for name, copy in copies.items():
                 self._line(f"*{self._c.name(name)} = {copy};")
             self._line("return 0;")
+        call = f"int status = {self._function}({', '.join(['cx', 'thread', *arguments])});"
         with self._braces():
-            if self._timers:
-                self._line("const double tn_began = cx->now();")
-            self._line(f"int status = {self._function}({', '.join(['cx', 'thread', *arguments])});")
-            if self._timers:
-                self._line(f"cx->timings[{region.number}] += cx->now() - tn_began;")
+            for line in self._timed(call, region.number) if self._timers else (call,):
+                self._line(line)
             self._line("if (status) return status;")
         self._function = outside
+
+    def _timed(self, line: str, region: int) -> tuple[str, ...]:
+        began = "const double tn_began = cx->now();"
+        return began, line, f"cx->timings[{region}] += cx->now() - tn_began;"
 
     def _parallel(self, loop: For) -> None:
         c = self._c

@@ -6,7 +6,7 @@ the scan would cost a good part of the run, so each element is tested where it i
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
 
@@ -79,14 +79,35 @@ def scanned(scan: ValueRange, briefly: Expr) -> Body:
         loops[0] = replace(loops[0], lower=build.mul(part, share), upper=stop)
         loops[-1] = replace(loops[-1], kind="vector", width=16)
     kept = (Store(one, (part,), Load(end)) for one, end in zip(each, own, strict=True))
-    least, greatest = (build.cast(Load(end), INDEX) for end in whole)
-    is_empty = Op("greater", (Load(whole[0]), Load(whole[1])), BOOL)
     return (
         *map(Let, shape, sizes),
         Let(parts, build.minimum(build.maximum(most, 1), build.minimum(THREADS, _MOST_PARTS))),
         *map(Alloc, each),
         For(part, ZERO, parts, (*reduced(own, [element] * 2, loops), *kept), "static"),
         *reduced(whole, [Load(one, (part,)) for one in each], [For(part, ZERO, parts, ())]),
+        *_named_ends(scan, whole),
+    )
+
+
+def scanned_by(scan: ValueRange, schedule: Callable[[Body], Body]) -> Body:
+    """The same from one plain nest, which `schedule` may rewrite."""
+    array = scan.buffer
+    ends = [Buffer(f"{array.name}.whole.{how}", array.dtype) for how in _ENDS]
+    loops = [For(Var(f"{array.name}.at{k}"), ZERO, n, ()) for k, n in enumerate(array.shape)]
+    element = Load(array, tuple(loop.var for loop in loops))
+    pairs = list(zip(ends, _ENDS, strict=True))
+    return (
+        *map(Alloc, ends),
+        *(Store(end, (), build.identity(how, array.dtype)) for end, how in pairs),
+        *schedule(wrapped(loops, tuple(Store(end, (), element, how) for end, how in pairs))),
+        *_named_ends(scan, ends),
+    )
+
+
+def _named_ends(scan: ValueRange, ends: list[Buffer]) -> Body:
+    least, greatest = (build.cast(Load(end), INDEX) for end in ends)
+    is_empty = Op("greater", (Load(ends[0]), Load(ends[1])), BOOL)
+    return (
         Let(scan.least, build.select(is_empty, ZERO, least)),
         Let(scan.greatest, build.select(is_empty, ZERO, greatest)),
     )

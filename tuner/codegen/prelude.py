@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from string import Template
 
 from tuner.transforms.expr import ITEMSIZE, DType, is_complex, is_float, is_integer, real_part
@@ -28,18 +29,18 @@ _ANY = {
 _INTEGER = {
     "minimum": "$T a, $T b | return a < b ? a : b;",
     "maximum": "$T a, $T b | return a > b ? a : b;",
-    "absolute": "$T a | return a < 0 ? -a : a;",
+    "absolute": "$T a | return a < 0 ? -($U)a : a;",
     "sign": "$T a | return (a > 0) - (a < 0);",
     "wrap": "$T a, $T n | return a < 0 ? a + n : a >= n ? a - n : a;",
     "left_shift": "$T a, $T b | return ($U)b < $BITS ? ($T)(($U)a << b) : 0;",
     "right_shift": "$T a, $T b | return ($U)b < $BITS ? a >> b : -(a < 0);",
     "power": "$T a, $T b | uint64_t x = a, y = 1; for (; b > 0; b >>= 1, x *= x) if (b & 1) y *= x;"
     " return y;",
-    "gcd": "$T a, $T b | $U x = a < 0 ? -a : a, y = b < 0 ? -b : b;"
+    "gcd": "$T a, $T b | $U x = a < 0 ? -($U)a : a, y = b < 0 ? -($U)b : b;"
     " while (x) { $U r = y % x; y = x; x = r; } return y;",
 }
 _SIGNED = {
-    "floor_divide": "$T a, $T b | if (b == 0 || b == -1) return b * a;"
+    "floor_divide": "$T a, $T b | if (b == 0 || b == -1) return b ? -($U)a : 0;"
     " return a / b - ((a % b != 0) & ((a < 0) != (b < 0)));",
     "remainder": "$T a, $T b | if (b == 0 || b == -1) return 0;"
     " $T r = a % b; return (r != 0) & ((r < 0) != (b < 0)) ? r + b : r;",
@@ -142,6 +143,8 @@ static tn_slot *tn_unused(tn_context *cx, tn_slot *slot, int64_t step, int n, co
 class Prelude:
     """`vector_functions` are the C maths functions that the system has vector versions of."""
 
+    types: Mapping[DType, str] = C_TYPES
+
     def __init__(self, vector_functions: frozenset[str]) -> None:
         self.vector_functions = vector_functions
         self._definitions: dict[str, str] = {}
@@ -162,22 +165,35 @@ class Prelude:
     def function(self, operation: str, dtype: DType) -> str:
         """The name of the C function for an operation on operands of this type."""
         name, suffix = f"tn_{operation}_{dtype}", "f" if real_part(dtype) == "float32" else ""
-        template = _templates(dtype).get(operation)
+        template = self._templates(dtype).get(operation)
         if template:
             parameters, body = template.split(" |", 1)
             own = real_part(dtype) if operation == "absolute" else dtype
-            returned = C_TYPES[_RETURNS.get(operation, own)]
-            fields = {"T": C_TYPES[dtype], "R": C_TYPES[real_part(dtype)], "F": suffix}
-            fields |= {"U": f"u{dtype.removeprefix('u')}_t", "BITS": str(8 * ITEMSIZE[dtype])}
+            returned = self.types[_RETURNS.get(operation, own)]
+            fields = {"T": self.types[dtype], "R": self.types[real_part(dtype)], "F": suffix}
+            fields |= {"U": f"uint{8 * ITEMSIZE[dtype]}_t", "BITS": str(8 * ITEMSIZE[dtype])}
             used = (other for other in Template(body).get_identifiers() if other in MATHS)
             fields |= {other: self.function(other, real_part(dtype)) for other in used}
-            # Extents such as `2**k` are in subscripts, and C compilers move no loop out of a loop.
-            is_loop = operation == "power" and is_integer(dtype)
-            how = "__attribute__((const, noinline))" if is_loop else "inline"
-            text = f"static {how} {returned} {name}({parameters}) {{{body} }}"
-            self._definitions[name] = Template(text).substitute(fields)
+            text = Template(f"{returned} {name}({parameters}) {{{body} }}").substitute(fields)
+            self._definitions[name] = self._defined(operation, dtype, text)
             return name
         symbol = (MATHS.get(operation) or _BUILT_IN.get(operation, operation)) + suffix
+        return self._from_library(operation, dtype, symbol)
+
+    def _templates(self, dtype: DType) -> dict[str, str]:
+        if is_complex(dtype):
+            return _ANY | _COMPLEX
+        if is_float(dtype):
+            return _ANY | _FLOAT
+        return _ANY | _INTEGER | (_SIGNED if dtype.startswith("int") else _UNSIGNED)
+
+    def _defined(self, operation: str, dtype: DType, text: str) -> str:
+        # Extents such as `2**k` are in subscripts, and C compilers move no loop out of a loop.
+        is_loop = operation == "power" and is_integer(dtype)
+        return f"static {'__attribute__((const, noinline))' if is_loop else 'inline'} {text}"
+
+    def _from_library(self, operation: str, dtype: DType, symbol: str) -> str:
+        name = f"tn_{operation}_{dtype}"
         if is_complex(dtype):
             return f"__builtin_{'c' * (operation != 'conjugate')}{symbol}"
         if symbol not in self.vector_functions:
@@ -190,11 +206,3 @@ class Prelude:
             f'{name}({operands}) __asm__("{symbol}");'
         )
         return name
-
-
-def _templates(dtype: DType) -> dict[str, str]:
-    if is_complex(dtype):
-        return _ANY | _COMPLEX
-    if is_float(dtype):
-        return _ANY | _FLOAT
-    return _ANY | _INTEGER | (_SIGNED if dtype.startswith("int") else _UNSIGNED)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from tuner.transforms import aliasing, build
@@ -37,9 +38,11 @@ class Storage:
 
     Buffers that are never alive together share a slot. One that a stored pointer may outlive
     takes turns among slots of its own, so that an earlier instance lasts while it is pointed to.
+    The arrays in `lasting` get a slot however small they are.
     """
 
-    def __init__(self, body: Body) -> None:
+    def __init__(self, body: Body, lasting: Collection[str] = ()) -> None:
+        self._lasting = lasting
         self.homes: dict[str, Home] = {}
         self.scratch_slots = self.result_slots = 0
         self._roots = aliasing.roots(body)
@@ -57,6 +60,9 @@ class Storage:
                 self.scratch_slots += len(cells) + 1
         self._share(body, frozenset(range(self.scratch_slots)))
 
+    def _needs_slot(self, buffer: Buffer) -> bool:
+        return not _fits_on_stack(buffer) or (bool(buffer.shape) and buffer.name in self._lasting)
+
     def _touched(self, stmt: Stmt) -> set[str]:
         names: set[str] = set()
         for inner in statements([stmt]):
@@ -73,7 +79,7 @@ class Storage:
         for position, stmt in enumerate(body):
             alive = {slot: end for slot, end in alive.items() if end >= position}
             buffer = stmt.buffer if isinstance(stmt, Alloc) else None
-            if buffer and buffer.name not in self.homes and not _fits_on_stack(buffer):
+            if buffer and buffer.name not in self.homes and self._needs_slot(buffer):
                 slot = next(k for k in itertools.count() if k not in busy and k not in alive)
                 self.homes[buffer.name], alive[slot] = Home(slot), last.get(buffer.name, position)
                 self.scratch_slots = max(self.scratch_slots, slot + 1)
