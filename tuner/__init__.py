@@ -7,11 +7,12 @@ import os
 from collections.abc import Callable
 from typing import Any, Literal, overload
 
+from tuner.runtime.device.errors import DeviceError
 from tuner.runtime.dispatch import Function
 from tuner.runtime.options import Options
 from tuner.transforms.errors import Unsupported
 
-__all__ = ["Unsupported", "compile", "jit"]
+__all__ = ["DeviceError", "Unsupported", "compile", "jit"]
 
 _Database = str | os.PathLike[str] | None
 _Math = Literal["exact", "safe", "fast"]
@@ -48,6 +49,7 @@ def jit(
     """Compiles a function at its first call with each kind of arguments. Also a decorator.
 
     db      the tuning database: a path or URL. By default $TUNER_DB, else the user's own.
+    target  "cpu", or "cuda" or "opencl" for a GPU.
     math    "exact" keeps the bits of written arithmetic, "safe" may reorder accumulations,
             and "fast" may reassociate anything.
     trials  how many candidates to time first. With 0 the stored recipes are used, else those

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,21 @@ from tuner import pipeline
 from tuner.frontend import printing
 from tuner.frontend.trace import deep_stack
 from tuner.pipeline import Plan, Prepared
-from tuner.runtime import host, settings, toolchain
+from tuner.runtime import settings, targets, toolchain
 from tuner.runtime.options import Options
 from tuner.runtime.variants import Manifest, current_stamps
 from tuner.search.choose import choose
+from tuner.search.placement import Placement, placed
 from tuner.transforms import recipe as recipes
+from tuner.transforms import walk
 from tuner.transforms.cut import assemble
-from tuner.transforms.ir import Body
+from tuner.transforms.ir import Body, Call
 from tuner.transforms.printer import show_program
+from tuner.transforms.steps.gpu import kernels
 
+_PLACED_FOR = 4
+"""How many times larger or smaller a call may be for the choice of CPU or GPU to stand."""
+_LANGUAGES = {"cuda": "CUDA", "opencl": "OpenCL"}
 _ORIGINS = {
     "stored": "with the recipes that tuning stored",
     "predicted": "with recipes predicted from its neighbours, not measured",
@@ -36,46 +43,64 @@ def compile_variant(
 ) -> Manifest:
     with printing.allowed(options.strict):
         prepared = pipeline.prepare(function, args, kwargs, options.math, speculate, specialise)
+    placement = _placement(prepared, options)
+    prepared = placement.prepared
     if options.trials and specialise and prepared.pure:
         from tuner.search.tuning import tune
 
-        tune(function, args, kwargs, db=options.db, math=options.math, trials=options.trials)
+        db, math, trials = options.db, options.math, options.trials
+        tune(function, args, kwargs, db=db, math=math, trials=trials, device=prepared.device)
     stamps = current_stamps(options, prepared.key)
     with deep_stack():
         plan = choose(prepared, options.db)
         pairs = zip(plan.choices, prepared.subgraphs, strict=True)
         bodies = [
-            recipes.apply(choice.recipe, subgraph, host.machine()) for choice, subgraph in pairs
+            recipes.apply(choice.recipe, subgraph, prepared.machine) for choice, subgraph in pairs
         ]
     source = pipeline.emit(prepared, bodies)
     if folder := settings.dump_folder():
         _dump(folder, prepared, bodies, source)
     toolchain.build(source)
+    sizes = plan.sizes
+    if options.target != "cpu" and not options.strict and not options.resident:
+        size = prepared.size_bytes
+        sizes = max(sizes[0], size // _PLACED_FOR), min(sizes[1], max(size, 1) * _PLACED_FOR)
     return Manifest(
         interface=prepared.interface.to_json(),
         source=source,
         program=prepared.key,
         stamps=stamps,
         trials=options.trials,
-        sizes=plan.sizes,
+        sizes=sizes,
         original_wins=plan.original_wins,
-        explanation=_explanation(prepared, plan),
+        explanation=_explanation(placement, plan, bodies),
     )
 
 
-def _explanation(prepared: Prepared, plan: Plan) -> str:
-    lines = [
-        f"{prepared.name}: compiled to C (math={prepared.program.math}), {_ORIGINS[plan.origin]}."
-    ]
+def _placement(prepared: Prepared, options: Options) -> Placement:
+    device = targets.device_of(options.target)
+    if options.resident:
+        return Placement(replace(prepared, device=device))
+    return placed(prepared, device, at_any_size=options.strict)
+
+
+def _explanation(placement: Placement, plan: Plan, bodies: list[Body]) -> str:
+    prepared, language = placement.prepared, "C"
+    if device := prepared.device:
+        language = f"{_LANGUAGES[device.target]} for {targets.name_of(device)}"
+    how = f"(math={prepared.program.math}), {_ORIGINS[plan.origin]}"
+    lines = [f"{prepared.name}: compiled to {language} {how}."]
+    lines += [f"It stays on the CPU: {placement.reason}."] if placement.reason else []
     if plan.original_wins:
         lines.append("The original measured faster at this size, so it runs unless strict=True.")
-    for subgraph, choice in zip(prepared.subgraphs, plan.choices, strict=True):
+    for subgraph, choice, body in zip(prepared.subgraphs, plan.choices, bodies, strict=True):
         places = dict.fromkeys(
             f"{Path(span.path).name}:{span.line}" for span in subgraph.spans if span.line
         )
         lines.append(f"  subgraph {subgraph.number} ({', '.join(places)})")
         lines.append(f"    recipe: {recipes.describe(choice.recipe)}")
         lines += [f"    from: {choice.neighbour}"] if choice.neighbour else []
+        lines += [f"    runs: {_where(body)}"] if device else []
     calls = dict.fromkeys(
         request.function.replace(":", ".")
         for request in prepared.interface.requests
@@ -83,6 +108,14 @@ def _explanation(prepared: Prepared, plan: Plan) -> str:
     )
     lines += [f"  library calls: {', '.join(calls)}"] if calls else []
     return "\n".join(lines)
+
+
+def _where(body: Body) -> str:
+    count = sum(1 for _ in kernels.kernels_in(body))
+    parts = [f"in {count} kernel{'s' * (count != 1)}"] if count else []
+    parts += ["in cuBLAS"] if any(isinstance(s, Call) for s in walk.statements(body)) else []
+    parts += ["on the host"] if kernels.has_host_loops(body) or not parts else []
+    return " and ".join(parts)
 
 
 def _dump(folder: Path, prepared: Prepared, bodies: list[Body], source: str) -> None:

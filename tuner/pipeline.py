@@ -9,14 +9,16 @@ from typing import Any, Literal
 import numpy as np
 
 from tuner.codegen.c import generate
+from tuner.codegen.device import host as with_kernels
 from tuner.frontend.trace import Trace, deep_stack, trace
-from tuner.runtime import host, toolchain
+from tuner.runtime import host, targets, toolchain
 from tuner.runtime.binding import Binder, plain_function
 from tuner.runtime.identity import digest
 from tuner.runtime.interface import Interface, Read
 from tuner.transforms.cut import assemble, cut
 from tuner.transforms.ir import Body, Math, Program
 from tuner.transforms.lower import lower, simplified, tidy
+from tuner.transforms.machine import Device, Machine
 from tuner.transforms.printer import show_program
 from tuner.transforms.recipe import Recipe
 from tuner.transforms.specialise import with_small_constants
@@ -29,7 +31,8 @@ class Prepared:
 
     `key` digests what the function computes on such arguments, whatever their sizes. `inputs`
     are the caller's own arrays and scalars, from arguments, containers, attributes and globals.
-    `samples` has this call's integers and arrays under their names in the IR.
+    `samples` has this call's integers and arrays under their names in the IR. `device` is the
+    GPU that recipes are for, if any.
     """
 
     name: str
@@ -41,6 +44,11 @@ class Prepared:
     interface: Interface
     inputs: tuple[Any, ...]
     samples: dict[str, Any]
+    device: Device | None = None
+
+    @property
+    def machine(self) -> Machine:
+        return targets.machine_with(self.device)
 
     @property
     def written(self) -> tuple[int, ...]:
@@ -111,6 +119,8 @@ def _captured(traced: Trace) -> list[str]:
 
 def emit(prepared: Prepared, bodies: Sequence[Body], timers: bool = False) -> str:
     """The C source, given a body for each subgraph."""
+    if prepared.device:
+        return _with_kernels(prepared, bodies, timers)[0]
     # clang finds the vector versions by itself, from the built-in functions.
     vector_functions = frozenset() if toolchain.is_clang() else host.vector_functions()
     with deep_stack():
@@ -118,3 +128,14 @@ def emit(prepared: Prepared, bodies: Sequence[Body], timers: bool = False) -> st
         return generate(
             program, host.machine(), vector_functions, prepared.interface.requests, timers
         )
+
+
+def device_source(prepared: Prepared, bodies: Sequence[Body]) -> str:
+    """The kernels alone, in the device's language."""
+    return _with_kernels(prepared, bodies, False)[1]
+
+
+def _with_kernels(prepared: Prepared, bodies: Sequence[Body], timers: bool) -> tuple[str, str]:
+    with deep_stack():
+        program, requests = assemble(prepared.program, bodies), prepared.interface.requests
+        return with_kernels.generate(program, prepared.machine, requests, timers)

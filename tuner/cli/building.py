@@ -59,6 +59,7 @@ def run(
     db: location.Choice,
     math: Math,
     scheduler: str | None,
+    target: str = "cpu",
 ) -> ExitCode:
     if not paths:
         if (corpus := checkout.kernels()) is None:
@@ -71,8 +72,10 @@ def run(
     if not total:
         raise Stop(f"nothing to measure: no function f here has an {PREFIX}f() beside it")
     with output_diverted(), closing(_workers(scheduler)) as workers, Database(db) as database:
-        table = Table(database, templates.TEMPLATES, math)
-        build = _Build(table, math, findings.sources)
+        table = Table(
+            database, templates.TEMPLATES if target == "cpu" else templates.FOR_DEVICES, math
+        )
+        build = _Build(table, math, target, findings.sources)
         build.run(workers)
     print(f"{build.stored} new measurements of {total} kernels in {database.name}")
     if table.refreshed:
@@ -90,8 +93,8 @@ def _answer(future: Future[Answer]) -> Answer:
 
 
 class _Build:
-    def __init__(self, table: Table, math: Math, sources: Sequence[Source]) -> None:
-        self._table = table
+    def __init__(self, table: Table, math: Math, target: str, sources: Sequence[Source]) -> None:
+        self._table, self._target = table, target
         self._math: Math = math
         self.stored = 0
         self.failed: list[str] = []
@@ -121,7 +124,7 @@ class _Build:
 
     def _job(self, call: Call) -> Job:
         table, files = self._table, self._files[call.source]
-        return Job(call, self._math, table.templates, table.tried, files, Path.cwd())
+        return Job(call, self._math, table.templates, table.tried, files, Path.cwd(), self._target)
 
     def _calls_in(self, source: Source) -> Iterator[Call]:
         try:

@@ -11,6 +11,7 @@ import typer
 
 from tuner.cli.terminal import ExitCode, Stop, say
 from tuner.db import DatabaseError
+from tuner.runtime.device.errors import DeviceError
 
 
 class MathMode(StrEnum):
@@ -19,6 +20,13 @@ class MathMode(StrEnum):
     fast = "fast"
 
 
+class Target(StrEnum):
+    cpu = "cpu"
+    cuda = "cuda"
+    opencl = "opencl"
+
+
+TargetOption = Annotated[Target, typer.Option(help="What to generate code for.")]
 DatabaseOption = Annotated[
     str | None,
     typer.Option(
@@ -52,7 +60,7 @@ def tune(
             help="Search time for each function. By default 30, less once it stops improving.",
         ),
     ] = None,
-    target: Annotated[str, typer.Option(metavar="cpu", help="What to generate code for.")] = "cpu",
+    target: TargetOption = Target.cpu,
     math: MathOption = MathMode.safe,
     only: OnlyOption = None,
     db: DatabaseOption = None,
@@ -61,14 +69,12 @@ def tune(
     """Tune each function f that has an example_f() returning its arguments, or use --run.
 
     Other commands: `tune run script.py` runs an unedited program on its tuned code, `tune build`
-    measures kernels for the database, `tune train` trains the encoder on them, and `tune merge`
-    joins databases. Write a folder with one of those names as ./build.
+    measures kernels for the database, `tune train` trains the encoder on them, `tune merge` joins
+    databases, and `tune export` writes GPU kernels. Write a folder with such a name as ./build.
     """
-    if target != "cpu":
-        raise Stop(f"this version cannot tune for --target {target}; it supports only cpu")
     from tuner.cli import tuning
 
-    options = tuning.Options(db, math.value, trials, budget)
+    options = tuning.Options(db, math.value, trials, budget, target.value)
     return tuning.run(paths, only or (), options, json, run)
 
 
@@ -77,6 +83,7 @@ def build(
         list[Path] | None,
         typer.Argument(metavar="[DIR...]", help="By default a checkout's datasets/kernels."),
     ] = None,
+    target: TargetOption = Target.cpu,
     math: MathOption = MathMode.safe,
     only: OnlyOption = None,
     db: DatabaseOption = None,
@@ -88,7 +95,27 @@ def build(
     """Measure every shared recipe on every kernel, at several sizes. Resumes where it stopped."""
     from tuner.cli import building
 
-    return building.run(paths or (), only or (), db, math.value, scheduler)
+    return building.run(paths or (), only or (), db, math.value, scheduler, target.value)
+
+
+def export(
+    target: TargetOption,
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="[DIR|FILE...]", help="By default this folder.")
+    ] = None,
+    arch: Annotated[
+        str | None, typer.Option(metavar="sm_90", help="For CUDA. By default sm_80.")
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the files.")] = Path("exported"),
+    math: MathOption = MathMode.safe,
+    only: OnlyOption = None,
+    db: DatabaseOption = None,
+) -> ExitCode:
+    """Write the GPU kernels of each function that has an example, unmeasured. Needs no GPU."""
+    from tuner.cli import exporting
+
+    options = exporting.Options(target.value, arch, out, math.value, db)
+    return exporting.run(paths or [Path()], only or (), options)
 
 
 def merge(
@@ -130,7 +157,12 @@ def train(
     return training.run(db, ship, starter_only, seed=seed, epochs=epochs, folds=folds)
 
 
-_VERBS: dict[str, Callable[..., ExitCode]] = {"build": build, "merge": merge, "train": train}
+_VERBS: dict[str, Callable[..., ExitCode]] = {
+    "build": build,
+    "export": export,
+    "merge": merge,
+    "train": train,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -152,7 +184,7 @@ def _exiting(command: Callable[..., ExitCode]) -> Callable[..., None]:
         except Stop as stop:
             say(f"error: {stop}")
             code = stop.code
-        except DatabaseError as error:
+        except (DatabaseError, DeviceError) as error:
             say(f"error: {error}")
             code = ExitCode.UNUSABLE
         except KeyboardInterrupt:

@@ -10,6 +10,7 @@ from tuner.cli.loading import LoadError
 from tuner.cli.terminal import ExitCode, Stop, shown
 from tuner.db import DatabaseError
 from tuner.measure.runner import MeasurementError
+from tuner.runtime.device.errors import DeviceError
 from tuner.runtime.toolchain import CompilerMissing
 from tuner.transforms.errors import Unsupported
 
@@ -17,7 +18,7 @@ from tuner.transforms.errors import Unsupported
 def explain(error: Exception) -> str:
     """Raises instead if every other function would fail in the same way."""
     match error:
-        case CompilerMissing():
+        case CompilerMissing() | DeviceError():
             raise Stop(str(error), ExitCode.UNUSABLE) from error
         case DatabaseError():
             raise Stop(str(error), ExitCode.UNUSABLE) from error

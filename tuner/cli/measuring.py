@@ -24,6 +24,7 @@ from tuner.cli.loading import example_of, imported
 from tuner.cli.terminal import Stop
 from tuner.measure.harness import Invocation
 from tuner.measure.turns import Turns
+from tuner.runtime import targets
 from tuner.search.sweep import Report, Tried, sweep
 from tuner.transforms.ir import Math
 from tuner.transforms.recipe import Recipe
@@ -42,6 +43,7 @@ class Job:
     """What another host needs in order to import the call's source."""
     folder: Path
     """The working folder."""
+    target: str = "cpu"
 
 
 class ProcessLost(Exception):
@@ -109,7 +111,8 @@ def _measure(job: Job) -> Answer:
             example = example_of(module, call.source.path, call.function)
             arguments = example.arguments(**call.options)
             turns.give_way()
-            invocation = Invocation(inspect.unwrap(example.function), arguments, {}, job.math)
+            function, device = inspect.unwrap(example.function), targets.device_of(job.target)
+            invocation = Invocation(function, arguments, {}, job.math, device)
             return sweep(invocation, call.family, job.templates, job.tried, turns)
     except Exception as error:
         try:

@@ -15,6 +15,7 @@ from rich.text import Text
 
 from tuner.cli.discovery import PREFIX, Findings, Lead
 from tuner.cli.terminal import console, duration, shown
+from tuner.runtime import targets
 from tuner.search.tuning import Outcome
 
 _MOST_LEADS = 10
@@ -48,6 +49,11 @@ def summary(outcome: Outcome) -> str:
         line = f"the original stays ({original} against {tuned})"
     else:
         line = f"{original} -> {tuned}"
+    if outcome.device:
+        moving = duration(outcome.transfer_seconds)
+        line += f"; on {targets.name_of(outcome.device)}, with {moving} of transfers"
+    if outcome.placement:
+        line += f"; it stays on the CPU: {outcome.placement}"
     rejected = ", ".join(f"{n} {_FAILURES[status]}" for status, n in outcome.failures.items())
     return f"{outcome.function}: {line}" + (
         f"; candidates rejected: {rejected}" if rejected else ""
@@ -104,6 +110,10 @@ def print_json(rows: Sequence[Row], findings: Findings) -> None:
             "trials": row.outcome.trials,
             "neighbour": row.outcome.neighbour,
             "rejected": dict(row.outcome.failures),
+            "target": targets.filed_under(row.outcome.device),
+            "device": row.outcome.device and row.outcome.device.name,
+            "transfer_seconds": row.outcome.device and row.outcome.transfer_seconds,
+            "stays_on_cpu": row.outcome.placement or None,
             "note": row.outcome.note or None,
         }
         for row in rows

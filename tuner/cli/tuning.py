@@ -19,9 +19,11 @@ from tuner.partial.driver import Driver, Splitter, Stretch
 from tuner.partial.piece import Piece, Result
 from tuner.pipeline import prepare
 from tuner.runtime import options as runtime
+from tuner.runtime import targets
 from tuner.runtime.binding import plain_function
 from tuner.runtime.dispatch import Function
 from tuner.runtime.identity import code_digest
+from tuner.search.placement import placed
 from tuner.search.tuning import Outcome, Progress, tune
 from tuner.transforms.errors import Unsupported
 from tuner.transforms.ir import Math
@@ -35,10 +37,11 @@ class Options:
     math: Math
     trials: int | None
     budget: float | None
+    target: str = "cpu"
 
     @property
     def for_calls(self) -> runtime.Options:
-        return runtime.Options(self.db, math=self.math)
+        return runtime.Options(self.db, self.target, self.math)
 
 
 def run(
@@ -48,6 +51,7 @@ def run(
     as_json: bool,
     command: str | None = None,
 ) -> ExitCode:
+    targets.device_of(options.target)  # A missing one ends the command at once.
     if options.db:
         # The user's code may change the working folder.
         options = replace(options, db=location.resolve(options.db))
@@ -99,6 +103,10 @@ def _tune_call(
                 detail += f": {progress.trials} trials, best {duration(progress.best_seconds)}"
             bar.show(name, progress.fraction, detail)
 
+        device, reason = targets.device_of(options.target), ""
+        if device:
+            placement = placed(prepare(function, arguments, math=options.math), device)
+            device, reason = placement.prepared.device, placement.reason
         outcome = tune(
             function,
             arguments,
@@ -107,11 +115,12 @@ def _tune_call(
             trials=options.trials,
             budget=options.budget,
             progress=show,
+            device=device,
         )
         if outcome.tuned_seconds is not None:
             # Fills the cache, so that the user's program starts no compiler.
             Function(function, options.for_calls).prepare(*arguments)
-    return replace(outcome, function=name)
+    return replace(outcome, function=name, placement=reason)
 
 
 # From examples
@@ -136,7 +145,9 @@ def _tune_example(example: Example, options: Options) -> list[Outcome]:
     function = example.function
     if isinstance(function, Function):
         # A tuning under any other mode would never be used by this function.
-        options = replace(options, db=options.db or function.options.db, math=function.options.math)
+        own = function.options
+        target = own.target if options.target == "cpu" else options.target
+        options = replace(options, db=options.db or own.db, math=own.math, target=target)
         function = function.__wrapped__
     arguments = example.arguments()
     plain, leading = plain_function(function)

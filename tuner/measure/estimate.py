@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner.transforms import walk
+from tuner.transforms import build, walk
 from tuner.transforms.expr import Affine, Const, Expr, Load, Op, Var
 from tuner.transforms.ir import (
     Body,
@@ -40,6 +40,13 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "first_min": min,
     "first_max": max,
     "cast": int,
+    "left_shift": lambda a, b: a << b if 0 <= b < 64 else 0,
+    "right_shift": lambda a, b: a >> b if 0 <= b < 64 else 0,
+    "bitwise_and": operator.and_,
+    "logical_and": operator.and_,
+    "logical_or": operator.or_,
+    "select": lambda condition, a, b: a if condition else b,
+    **build.COMPARISONS,
 }
 
 
@@ -55,7 +62,7 @@ def _seconds(body: Body, outer: Mapping[str, object], depth: int) -> float:
         total += _own_seconds(stmt)
         match stmt:
             case Let():
-                known[stmt.var.name] = _value(stmt.value, known)
+                known[stmt.var.name] = value_of(stmt.value, known)
             case For():
                 total += _loop_seconds(stmt, known, depth)
             case While():
@@ -77,19 +84,24 @@ def _own_seconds(stmt: Stmt) -> float:
 
 
 def _loop_seconds(loop: For, known: Mapping[str, object], depth: int) -> float:
-    lower, upper = _value(loop.lower, known), _value(loop.upper, known)
+    lower, upper = value_of(loop.lower, known), value_of(loop.upper, known)
     if lower is None or upper is None:
         return _UNKNOWN_TRIPS * _seconds(loop.body, known, depth + 1)
+    points = sampled(lower, upper, depth)
+    each = [_seconds(loop.body, {**known, loop.var.name: point}, depth + 1) for point in points]
+    return (upper - lower) * sum(each) / len(each) if each else 0.0
+
+
+def sampled(lower: int, upper: int, depth: int) -> list[int]:
+    """A few iterations that stand for a loop at this depth."""
     trips = upper - lower
     count = min(trips, _SAMPLES_BY_DEPTH[depth] if depth < len(_SAMPLES_BY_DEPTH) else 1)
-    points = [lower + trips * (2 * k + 1) // (2 * count) for k in range(count)]
-    each = [_seconds(loop.body, {**known, loop.var.name: point}, depth + 1) for point in points]
-    return trips * sum(each) / count if each else 0.0
+    return [lower + trips * (2 * k + 1) // (2 * count) for k in range(count)]
 
 
-def _value(expr: Expr, known: Mapping[str, object]) -> int | None:
+def value_of(expr: Expr, known: Mapping[str, object]) -> int | None:
     """An integer expression's value, where it follows from the inputs."""
-    args: list[Any] = [_value(operand, known) for operand in walk.operands(expr)]
+    args: list[Any] = [value_of(operand, known) for operand in walk.operands(expr)]
     if None in args:
         return None
     value: object = None

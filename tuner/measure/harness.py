@@ -23,6 +23,7 @@ from tuner.runtime import host, toolchain
 from tuner.transforms import recipe
 from tuner.transforms.errors import Unsupported
 from tuner.transforms.ir import Body, Math
+from tuner.transforms.machine import Device
 
 PATIENCE_SECONDS = 45.0
 """An original whose loops are expected to take longer is not run."""
@@ -45,9 +46,11 @@ class Invocation:
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
     math: Math
+    device: Device | None = None
 
     def prepare(self) -> pipeline.Prepared:
-        return pipeline.prepare(self.function, self.args, dict(self.kwargs), self.math)
+        prepared = pipeline.prepare(self.function, self.args, dict(self.kwargs), self.math)
+        return replace(prepared, device=self.device)
 
 
 def compilers() -> int:
@@ -60,6 +63,16 @@ def _compile(source: str, seconds: int | None) -> Path | Result:
         return toolchain.build(source, seconds)
     except toolchain.CompileError as error:
         return Result("compile_error", str(error))
+
+
+def _unscheduled(prepared: pipeline.Prepared) -> tuple[Path, int]:
+    """The library, and the length of its source."""
+    bodies = [recipe.apply((), subgraph, prepared.machine) for subgraph in prepared.subgraphs]
+    source = pipeline.emit(prepared, bodies, timers=True)
+    library = _compile(source, None)
+    if isinstance(library, Result):
+        raise MeasurementError(library.detail)
+    return library, len(source)
 
 
 class Harness:
@@ -86,12 +99,10 @@ class Harness:
         self.original_seconds: float | None = None
         self.note = ""
         self._hurried = hurried
-        bodies = [recipe.apply((), subgraph, host.machine()) for subgraph in prepared.subgraphs]
-        plain = pipeline.emit(prepared, bodies, timers=True)
-        self._compile_seconds = _COMPILE_SECONDS + len(plain) // _BYTES_PER_SECOND
-        library = _compile(plain, None)
-        if isinstance(library, Result):
-            raise MeasurementError(library.detail)
+        library, length = _unscheduled(prepared)
+        self._compile_seconds = _COMPILE_SECONDS + length // _BYTES_PER_SECOND
+        # On a device even unscheduled code is parallel, so it is no oracle.
+        serial = _unscheduled(replace(prepared, device=None))[0] if prepared.device else library
         too_slow = interpreter_seconds(prepared.array_program, prepared.samples) > patience
         if too_slow:
             checked = "on a smaller case" if self._check_smaller(patience) else "on no case"
@@ -99,9 +110,9 @@ class Harness:
         runner.load(
             prepared.interface.to_json(), prepared.inputs, prepared.written, invocation.math
         )
-        expected = self._stand_in(library) if too_slow else self._run_original()
+        expected = self._stand_in(serial) if too_slow else self._run_original()
         limits = self._limits = Limits(self._generous_seconds(), trusted=True)
-        self._without_slack: tuple[Path, list[Output]] | None = library, expected
+        self._without_slack: tuple[Path, list[Output]] | None = serial, expected
         if hurried:
             runner.expect(expected)
             limits = replace(limits, hopeless_seconds=0.0, checks="first")
@@ -109,6 +120,8 @@ class Harness:
             self._allow_for_rounding()
         del expected
         self.plain = self.time(library, limits, regions=True)
+        if prepared.device and self.plain.status not in ("ok", "wrong"):
+            raise MeasurementError(f"it could not run on the device: {self.plain.detail}")
         if not self.plain.ok:
             raise Mismatch(f"the compiled code disagrees with the original: {self.plain.detail}")
 
@@ -203,7 +216,7 @@ class Harness:
         call = self.invocation
         for extent in _SMALL_EXTENTS:
             args, kwargs = shrink((call.args, dict(call.kwargs)), extent)
-            smaller = replace(call, args=args, kwargs=kwargs)
+            smaller = replace(call, args=args, kwargs=kwargs, device=None)
             try:
                 prepared = smaller.prepare()
                 if interpreter_seconds(prepared.array_program, prepared.samples) < patience / 10:

@@ -21,6 +21,8 @@ class Result:
     regions: tuple[float, ...] = ()
     repeats: int = 0
     spread: float = 0.0
+    transfers: float = 0.0
+    """The seconds in which arrays moved to and from a device. `regions` leave them out."""
 
     @property
     def ok(self) -> bool:

@@ -15,6 +15,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -25,12 +26,18 @@ from tuner.measure.observing import MARK, Subject, filling_empty, observe, rest,
 from tuner.measure.outputs import Output, difference, outputs_of
 from tuner.measure.packing import Array, Copies
 from tuner.runtime.bridge import bridge
+from tuner.runtime.device.errors import DeviceError
 from tuner.runtime.interface import Interface
-from tuner.runtime.kernel import Kernel, junk_scratch
+from tuner.runtime.kernel import Kernel, junk_scratch, open_kernel
 
 _MOST_REPEATS = 25
 _SPARE_BYTES = 1 << 30
 _BYTES_PER_THREAD = 64 << 20
+_WARMING_SECONDS = 30
+
+
+class _NotBuilt(Exception):
+    """The kernels could not be compiled or loaded."""
 
 
 class _Loaded:
@@ -42,6 +49,7 @@ class _Loaded:
         self.copies = Copies(workload.inputs, contents)
         self.expected: list[Output] = []
         self.size = workload.inputs.size
+        self._warm: set[Path] = set()
         if workload.expected is not None:
             fields = workload.expected.values(workload.expected.stored(contents))
             self.expected = [Output(*fields[k : k + 4]) for k in range(0, len(fields), 4)]
@@ -50,8 +58,10 @@ class _Loaded:
     def answer(self, request: Request) -> object:
         limits = request.limits
         try:
-            with _memory_limit(None if limits.trusted else _SPARE_BYTES + 4 * self.size):
-                kernel = Kernel(request.library, self.interface)
+            kernel = self._opened(request)
+            # A device's driver maps far more memory than it uses.
+            is_free = limits.trusted or type(kernel) is not Kernel
+            with _memory_limit(None if is_free else _SPARE_BYTES + 4 * self.size):
                 if request.action == "observe":
                     return observe(self._subject(kernel, limits), self.workload.math)[0]
                 if request.action == "noise":
@@ -59,10 +69,27 @@ class _Loaded:
                 return self._time(kernel, limits, request.action == "time_regions")
         except MemoryError:
             return Result("out_of_memory", "it needed too much memory")
+        except _NotBuilt as error:
+            return Result("compile_error", str(error))
+        except DeviceError as error:
+            return Result("out_of_memory" if error.is_memory else "crashed", str(error))
         except OSError as error:
             return Result("crashed", f"it could not be loaded: {error}")
         except Exception as error:
             return Result("wrong", f"it raised {type(error).__name__}: {error}")
+
+    def _opened(self, request: Request) -> Kernel:
+        """A device compiles and allocates in the first run, which is therefore not timed."""
+        try:
+            kernel = open_kernel(request.library, self.interface)
+        except DeviceError as error:
+            raise error if error.is_memory else _NotBuilt(error) from error
+        if type(kernel) is not Kernel and request.library not in self._warm:
+            self._warm.add(request.library)
+            self.copies.restore(self.workload.written)
+            seconds = request.limits.seconds + _WARMING_SECONDS
+            self._run(kernel, replace(request.limits, seconds=seconds), False)
+        return kernel
 
     def _subject(self, kernel: Kernel, limits: Limits) -> Subject:
         inputs = self.copies.values
@@ -90,6 +117,7 @@ class _Loaded:
     def _time(self, kernel: Kernel, limits: Limits, with_regions: bool) -> Result:
         times: list[float] = []
         regions: list[list[float]] = []
+        transfers: list[float] = []
         written = self.workload.written
         started = time.perf_counter()
         thorough = limits.checks == "first and last"
@@ -100,6 +128,7 @@ class _Loaded:
             with filling_empty(MARK, {}) if first else nullcontext():
                 result, seconds = self._run(kernel, limits, first or thorough)
             times.append(seconds)
+            transfers.append(kernel.transfer_seconds())
             regions.append(kernel.timings() if with_regions else [])
             last = _enough(times, time.perf_counter() - started, limits)
             # The first run may have had fresh scratch memory; the last has had junk.
@@ -115,7 +144,8 @@ class _Loaded:
                 best = max(min(times), 1e-9)
                 least = tuple(map(min, zip(*regions, strict=True)))
                 spread = max(statistics.median(times) / best - 1, 0.0)
-                return Result("ok", "", best, least, len(times), spread)
+                moving = transfers[times.index(min(times))]
+                return Result("ok", "", best, least, len(times), spread, moving)
 
 
 def _enough(times: list[float], elapsed: float, limits: Limits) -> bool:

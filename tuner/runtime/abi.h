@@ -38,6 +38,7 @@ struct tn_context {
     /* Runs a loop in even shares, or else `chunk` iterations at a time. `work` is 1 if it barely repays that. */
     int (*parallel)(tn_context *cx, tn_share *share, const void *given, int64_t low, int64_t high,
                     int64_t chunk, double work);
+    void *session; /* of a call that uses a GPU */
 };
 
 typedef int tn_kernel(tn_context *cx, const tn_word *in, tn_word *out);

@@ -11,6 +11,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from tuner.runtime.binding import Binder, plain_function
+from tuner.runtime.device.errors import DeviceError
 from tuner.runtime.errstate import is_quiet
 from tuner.runtime.kernel import Failed, Rejected
 from tuner.runtime.options import Options
@@ -21,6 +22,7 @@ from tuner.transforms.errors import Unsupported
 
 if TYPE_CHECKING:
     from tuner.partial.driver import Splitter
+    from tuner.runtime.device.borrowing import Borrower
 
 
 class Function(Wrapper):
@@ -34,8 +36,15 @@ class Function(Wrapper):
         self._bind = Binder(self._function)
         self._selector = Selector(self._function, options)
         self._splitter: Splitter | None = None
+        self._borrower: Borrower | None = None
+        if options.target == "cuda":
+            from tuner.runtime.device import borrowing
+
+            self._borrower = borrowing.Borrower(self._function, self._selector, options)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._borrower and self._borrower.takes(args, kwargs):
+            return self._borrower.call(self._leading, args, kwargs, self)
         every, selector = self._leading + args, self._selector
         try:
             values = self._bind(every, kwargs)
@@ -56,7 +65,7 @@ class Function(Wrapper):
                     return variant.kernel(inputs)
                 except Rejected:
                     continue
-                except Failed as error:
+                except (Failed, DeviceError) as error:
                     failure = error
                 return self._after(failure, args, kwargs)
             if last_chance:
@@ -72,7 +81,15 @@ class Function(Wrapper):
             self._splitter = Splitter(self.options)
         return self._splitter.split(self._function)
 
-    def _after(self, failure: Failed, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _after(
+        self, failure: Failed | DeviceError, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        if isinstance(failure, DeviceError):
+            if self.options.strict or not failure.untouched:
+                raise failure
+            what = f"ran as written in this call, because {failure}"
+            warnings.warn(f"{self._function.__qualname__} {what}", RuntimeWarning, stacklevel=3)
+            return self.__wrapped__(*args, **kwargs)
         if not failure.untouched:
             raise getattr(builtins, failure.exception)(failure.message)
         result = self.__wrapped__(*args, **kwargs)
@@ -105,6 +122,9 @@ class Function(Wrapper):
 
     def prepare(self, *args: Any, **kwargs: Any) -> None:
         """Compiles for such a call, without making it."""
+        if self._borrower and self._borrower.takes(args, kwargs):
+            self._borrower.prepare(self._leading, args, kwargs)
+            return
         every = self._leading + args
         self._selector.obtain(self._bind(every, kwargs), every, kwargs, afresh=True)
 

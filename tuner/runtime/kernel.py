@@ -73,10 +73,15 @@ def _input_words(read: Read) -> int:
     return 1 + 2 * read.expect[2] if read.expect[0] == "array" else int(read.expect[0] == "scalar")
 
 
-def _states(inputs: Sequence[Any]) -> list[tuple[Any, Any]]:
+def generator_states(inputs: Sequence[Any]) -> list[tuple[Any, Any]]:
     """Each generator that the call may draw from, with its state."""
     given = (x.bit_generator for x in inputs if type(x) is np.random.Generator)
     return [(None, np.random.get_state(legacy=False)), *((bits, bits.state) for bits in given)]
+
+
+def put_back_states(states: Sequence[tuple[Any, Any]]) -> None:
+    for bits, state in states:
+        np.random.set_state(state) if bits is None else setattr(bits, "state", state)
 
 
 class _Routine:
@@ -117,13 +122,26 @@ class _Routine:
         output[...] = value
 
 
+def _about(library: ctypes.CDLL) -> Any:
+    return json.loads(
+        ctypes.string_at(ctypes.addressof(ctypes.c_char.in_dll(library, "tuner_about")))
+    )
+
+
+def open_kernel(library: Path, interface: Interface) -> Kernel:
+    """For any target. Raises `DeviceError` if it needs a device that cannot be had."""
+    if "target" not in _about(ctypes.CDLL(str(library))):
+        return Kernel(library, interface)
+    from tuner.runtime.device.visits import DeviceKernel
+
+    return DeviceKernel(library, interface)
+
+
 class Kernel:
     def __init__(self, library: Path, interface: Interface) -> None:
         self._call = bridge().run
         self._library = ctypes.CDLL(str(library))
-        about = json.loads(
-            ctypes.string_at(ctypes.addressof(ctypes.c_char.in_dll(self._library, "tuner_about")))
-        )
+        about = self.about = _about(self._library)
         self._failures = about["failures"]
         restores = any(remedy == "restore" for _, _, remedy in self._failures)
         self._saved = interface.written if restores else ()
@@ -154,7 +172,7 @@ class Kernel:
     def __call__(self, inputs: Sequence[Any]) -> Any:
         """The inputs must have the types that the interface expects."""
         saved = [inputs[position].copy("K") for position in self._saved] if self._saved else ()
-        states = _states(inputs) if self._saves_draws else ()
+        states = generator_states(inputs) if self._saves_draws else ()
         given, on_request = tuple(inputs), None
         if self._requests:
             inputs = list(inputs)
@@ -171,8 +189,7 @@ class Kernel:
         if remedy == "restore":
             for position, before in zip(self._saved, saved, strict=True):
                 inputs[position][...] = before
-            for bits, state in states:
-                np.random.set_state(state) if bits is None else setattr(bits, "state", state)
+            put_back_states(states)
         raise Failed(exception, message, untouched=remedy != "raise")
 
     def accepts(self, inputs: Sequence[Any]) -> bool:
@@ -183,6 +200,10 @@ class Kernel:
         """Seconds in each region during the last call, if the code has timers."""
         return list(self._timings)
 
+    def transfer_seconds(self) -> float:
+        """Spent by the last call in moving arrays to and from a device."""
+        return 0.0
+
     def _answer(self, objects: list[Any], memo: dict[object, Any], words: bytes) -> None:
         self._requests[int.from_bytes(words[:8], sys.byteorder)].answer(words, objects, memo)
 
@@ -190,3 +211,5 @@ class Kernel:
 def junk_scratch() -> None:
     """Fills the reused scratch memory, so that code that reads it unwritten shows."""
     bridge().junk_scratch()
+    if drivers := sys.modules.get("tuner.runtime.device.drivers"):
+        drivers.junk_kept_memory()

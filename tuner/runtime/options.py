@@ -6,20 +6,25 @@ import os
 from dataclasses import dataclass
 from typing import Literal
 
+from tuner.runtime.targets import TARGETS
+
 
 @dataclass(frozen=True, slots=True)
 class Options:
+    """`resident` is for the calls whose arguments are on the device, which never use the CPU."""
+
     db: str | os.PathLike[str] | None = None
     target: str = "cpu"
     math: Literal["exact", "safe", "fast"] = "safe"
     trials: int = 0
     strict: bool = False
+    resident: bool = False
 
     def __post_init__(self) -> None:
         if self.math not in ("exact", "safe", "fast"):
             raise ValueError(f'math must be "exact", "safe" or "fast", not {self.math!r}')
-        if self.target != "cpu":
-            raise ValueError(f'the only target so far is "cpu", not {self.target!r}')
+        if self.target not in TARGETS:
+            raise ValueError(f'target must be "cpu", "cuda" or "opencl", not {self.target!r}')
         if isinstance(self.trials, bool) or not isinstance(self.trials, int) or self.trials < 0:
             raise ValueError(f"trials must be a whole number, 0 or more, not {self.trials!r}")
         if not isinstance(self.db, str | os.PathLike | None):

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner.runtime import refusals
+from tuner.runtime import refusals, targets
 from tuner.runtime.identity import code_digest, is_watched
 from tuner.runtime.options import Options
 from tuner.runtime.variants import Manifest, Shelf, Variant, current_stamps
@@ -86,7 +86,9 @@ class Selector:
 
     def _shelf(self) -> Shelf:
         options = self._options
-        return Shelf(code_digest(self._function.__code__), options.math, options.target)
+        device = targets.device_of(options.target)
+        placing = device and (device, options.strict, options.resident)
+        return Shelf(code_digest(self._function.__code__), options.math, placing)
 
     def _accepts(self, variant: Variant, values: tuple[Any, ...]) -> bool:
         inputs = variant.fetch(self._function, values)

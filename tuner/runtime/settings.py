@@ -28,3 +28,8 @@ def extra_flags() -> str:
 def dump_folder() -> Path | None:
     """`TUNER_DUMP`: a folder that gets each stage of each compilation, as text."""
     return Path(chosen) if (chosen := os.environ.get("TUNER_DUMP")) else None
+
+
+def device() -> str:
+    """`TUNER_DEVICE`: the number of the device to use, or a part of its name."""
+    return os.environ.get("TUNER_DEVICE", "").strip()

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from tuner.db import DatabaseError, peek
-from tuner.runtime import files, host, settings, toolchain
+from tuner.runtime import files, host, settings, targets, toolchain
 from tuner.runtime.guards import fetcher
 from tuner.runtime.identity import digest
 from tuner.runtime.interface import Interface
-from tuner.runtime.kernel import Kernel
+from tuner.runtime.kernel import Kernel, open_kernel
 from tuner.runtime.options import Options
 
 _KEPT = 64
@@ -50,13 +50,18 @@ class Variant:
 
     @functools.cached_property
     def kernel(self) -> Kernel:
-        return Kernel(toolchain.build(self.manifest.source), self.interface)
+        return open_kernel(toolchain.build(self.manifest.source), self.interface)
 
 
 def current_stamps(options: Options, program: str) -> tuple[str, ...]:
     """A database that cannot be read has no tunings. Choosing recipes warns of it."""
+    # A function that a device does not suit stays on the CPU.
+    devices = dict.fromkeys([targets.device_of(options.target), None])
+    places = ((targets.key_of(one), options.math, targets.filed_under(one)) for one in devices)
     try:
-        return peek.stamps(options.db, program, host.machine_key(), options.math, options.target)
+        return tuple(
+            stamp for place in places for stamp in peek.stamps(options.db, program, *place)
+        )
     except DatabaseError:
         return ("unreadable",)
 

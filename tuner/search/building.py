@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from tuner.db.database import Database
 from tuner.db.records import MeasurementRecord, RecipeRecord, Record
-from tuner.search.describing import TARGET
+from tuner.runtime import targets
 from tuner.search.ledger import refresh_graphs, scale
 from tuner.search.sweep import Measured, Report, Tried
 from tuner.transforms import recipe as recipes
@@ -21,8 +21,9 @@ class Table:
         self.templates = tuple(dict.fromkeys([(), *templates]))
         self._bits = {recipes.digest(t): 1 << bit for bit, t in enumerate(self.templates)}
         self._tried: dict[tuple[str, str], int] = {}
-        for machine, case, recipe in database.tried(self._bits, math, TARGET):
-            self._note(machine, case, recipe)
+        for target in targets.FILED:
+            for machine, case, recipe in database.tried(self._bits, math, target):
+                self._note(machine, case, recipe)
         self.refreshed = 0
         """How many stored graphs had old features, and were replaced."""
 
@@ -36,7 +37,7 @@ class Table:
             (one.case.key for one in report.cases if one.results),
             machine=report.machine.key,
             math=self._math,
-            target=TARGET,
+            target=report.target,
         )
         records: list[Record] = [report.machine]
         for one in report.cases:
@@ -64,7 +65,8 @@ class Table:
             if (key := recipes.digest(recipe)) in stored:
                 continue
             yield RecipeRecord(key, recipes.to_json(recipe))
-            cell = (measured.case.key, key, report.machine.key, self._math, TARGET, report.threads)
+            conditions = report.machine.key, self._math, report.target, report.threads
+            cell = (measured.case.key, key, *conditions)
             if result.ok:
                 seconds = result.seconds * factor
                 yield MeasurementRecord(*cell, "ok", seconds, result.repeats, result.spread)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -72,6 +72,7 @@ class Case:
 
 
 def cases_of(prepared: Prepared, machine: Machine) -> list[Case]:
+    """A case has one graph, and so one embedding, whatever the target."""
     groups: dict[str, tuple[Graph, list[Subgraph]]] = {}
     # What the function computes into an array is not there yet. Old indices are a fair guess.
     written = walk.written(prepared.program.body)
@@ -80,7 +81,7 @@ def cases_of(prepared: Prepared, machine: Machine) -> list[Case]:
         for name, value in prepared.samples.items()
     }
     for subgraph in prepared.subgraphs:
-        graph = encode(subgraph, machine, samples)
+        graph = encode(subgraph, replace(machine, device=None), samples)
         groups.setdefault(graph.key, (graph, []))[1].append(subgraph)
     return [
         Case(graph, _label(prepared.name, members[0]), tuple(members), prepared, machine)

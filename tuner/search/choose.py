@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 from tuner.db import DatabaseError, location
 from tuner.pipeline import Choice, Plan, Prepared
-from tuner.runtime import host
+from tuner.runtime import targets
 from tuner.search.stored import LARGEST, nearest, stored_choices
 from tuner.transforms import recipe as recipes
+from tuner.transforms.machine import Machine
 from tuner.transforms.subgraph import Subgraph
-from tuner.transforms.templates import CAUTIOUS
+from tuner.transforms.templates import templates_for
 
 if TYPE_CHECKING:
     from tuner.db.database import Database
@@ -57,7 +58,8 @@ def _choose(prepared: Prepared, database: Database | None) -> Plan:
     size = prepared.size_bytes
     tunings = []
     if database is not None:
-        tunings = database.tunings(prepared.key, host.machine_key(), prepared.program.math, "cpu")
+        machine, target = targets.key_of(prepared.device), targets.filed_under(prepared.device)
+        tunings = database.tunings(prepared.key, machine, prepared.program.math, target)
     usable = [tuning for tuning in tunings if stored_choices(tuning, prepared) is not None]
     lower, upper = 0, LARGEST
     if (found := nearest(usable, size)) is not None:
@@ -71,7 +73,9 @@ def _choose(prepared: Prepared, database: Database | None) -> Plan:
             lower = max(lower, end)
         else:
             pairs = zip(stored_choices(tuning, prepared) or (), prepared.subgraphs, strict=True)
-            choices = tuple(_legal(choice, subgraph) for choice, subgraph in pairs)
+            choices = tuple(
+                _legal(choice, subgraph, prepared.machine) for choice, subgraph in pairs
+            )
             return Plan(choices, "stored", original_wins, (max(lower, start), min(upper, end)))
     start, end = _around(size)
     return Plan(
@@ -83,8 +87,8 @@ def _around(size_bytes: int) -> tuple[int, int]:
     return size_bytes // REACH, min(max(size_bytes, 1) * REACH, LARGEST)
 
 
-def _legal(choice: Choice, subgraph: Subgraph) -> Choice:
-    recipe, _ = recipes.adapt(choice.recipe, subgraph, host.machine())
+def _legal(choice: Choice, subgraph: Subgraph, machine: Machine) -> Choice:
+    recipe, _ = recipes.accepted(choice.recipe, subgraph, machine)
     return Choice(recipe, choice.neighbour if recipe else None)
 
 
@@ -97,11 +101,12 @@ def _predict(prepared: Prepared, database: Database | None) -> tuple[Choice, ...
     advised: dict[int, Choice | None] = {}
     encoder = load_encoder(None if database is None else database.location)
     if encoder is not None and prepared.subgraphs:
-        neighbourhood = Neighbourhood(encoder, database)
-        for case in cases_of(prepared, host.machine()):
+        neighbourhood = Neighbourhood(encoder, database, prepared.device)
+        for case in cases_of(prepared, prepared.machine):
             choice = Advice(neighbourhood, case).cautious()
             advised.update({member.number: choice for member in case.members})
+    cautious = Choice(templates_for(prepared.machine)[0])
     return tuple(
-        _legal(advised.get(subgraph.number) or Choice(CAUTIOUS), subgraph)
+        _legal(advised.get(subgraph.number) or cautious, subgraph, prepared.machine)
         for subgraph in prepared.subgraphs
     )

@@ -6,15 +6,15 @@ import json
 from dataclasses import asdict
 
 from tuner.db.records import CaseRecord, MachineRecord, Origin, SubgraphRecord
-from tuner.runtime import host
+from tuner.runtime import targets
 from tuner.search.cases import Case
+from tuner.transforms.machine import Device
 from tuner.transforms.printer import show
 
-TARGET = "cpu"
 
-
-def this_machine() -> MachineRecord:
-    return MachineRecord(host.machine_key(), json.dumps(asdict(host.machine()), sort_keys=True))
+def this_machine(device: Device | None = None) -> MachineRecord:
+    description = json.dumps(asdict(targets.machine_with(device)), sort_keys=True)
+    return MachineRecord(targets.key_of(device), description)
 
 
 def case_records(case: Case, family: str, origin: Origin) -> tuple[SubgraphRecord, CaseRecord]:

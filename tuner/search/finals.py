@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tuner.measure.harness import Harness
+from tuner.measure.messages import Result
 from tuner.transforms.ir import Body
 
 _ROUNDS = 5
@@ -17,8 +18,8 @@ _TIE = 1.02
 
 def race(
     harness: Harness, programs: Sequence[Sequence[Body]], expected_seconds: float
-) -> tuple[int, float] | None:
-    """The winner's position and time, or None if all fail. In doubt the earlier one stays.
+) -> tuple[int, Result] | None:
+    """The winner's position and best run, or None if all fail. In doubt the earlier one stays.
 
     The programs take turns, so that a busy moment does not decide. The original joins in if it
     stands a chance.
@@ -27,12 +28,16 @@ def race(
     limits = harness.limits(expected_seconds)
     limits = replace(limits, seconds=5 + 2 * limits.seconds, repeat_seconds=0.02)
     times: dict[int, list[float]] = {}
+    best: dict[int, Result] = {}
     end = time.monotonic() + _SECONDS
     for round_number in range(_ROUNDS):
         for position, built in list(running.items()):
             result = harness.time(built, limits, regions=False)
             if result.ok:
                 times.setdefault(position, []).append(result.seconds)
+                best[position] = (
+                    result if result.seconds == min(times[position]) else best[position]
+                )
             else:
                 del running[position]
                 times.pop(position, None)
@@ -46,7 +51,7 @@ def race(
     winner, *challengers = times
     for challenger in challengers:
         winner = challenger if is_surely_faster(times[challenger], times[winner]) else winner
-    return winner, min(times[winner])
+    return winner, best[winner]
 
 
 def is_surely_faster(ours: Sequence[float], theirs: Sequence[float]) -> bool:

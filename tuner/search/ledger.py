@@ -16,9 +16,9 @@ from tuner.db.records import (
 )
 from tuner.embeddings.graph import Graph
 from tuner.measure.messages import Result
-from tuner.runtime import host
+from tuner.runtime import host, targets
 from tuner.search.cases import Case
-from tuner.search.describing import TARGET, case_records, executions, this_machine
+from tuner.search.describing import case_records, executions, this_machine
 from tuner.transforms import recipe as recipes
 from tuner.transforms.recipe import Recipe
 
@@ -66,13 +66,15 @@ class Ledger:
     def __init__(self, database: Database, cases: Sequence[Case], math: str) -> None:
         self._database, self._cases, self._math = database, cases, math
         self._threads = host.machine().threads
+        device = cases[0].machine.device if cases else None
+        self._machine, self._target = this_machine(device), targets.filed_under(device)
         self._scales: dict[str, float] = {}
         self._earlier: dict[str, list[MeasurementRecord]] = {case.key: [] for case in cases}
         for one in database.measurements(
             self._earlier,
-            machine=host.machine_key(),
+            machine=self._machine.key,
             math=math,
-            target=TARGET,
+            target=self._target,
             threads=self._threads,
         ):
             self._earlier[one.case].append(one)
@@ -83,7 +85,7 @@ class Ledger:
 
     def open(self, plain: Result, family: str, origin: Origin) -> None:
         """Stores the cases, with the time of the unscheduled code for those that have none."""
-        records: list[Record] = [this_machine()]
+        records: list[Record] = [self._machine]
         for case in self._cases:
             records += case_records(case, family, origin)
             earlier = self._earlier[case.key]
@@ -120,7 +122,7 @@ class Ledger:
 
     def _records(self, case: Case, recipe: Recipe, result: Result) -> list[Record]:
         key = recipes.digest(recipe)
-        identity = (case.key, key, host.machine_key(), self._math, TARGET, self._threads)
+        identity = (case.key, key, self._machine.key, self._math, self._target, self._threads)
         if not result.ok:
             measurement = MeasurementRecord(*identity, result.status)
         elif seconds := case.seconds(result.regions) * self._scales[case.key]:

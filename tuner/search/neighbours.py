@@ -20,10 +20,10 @@ from tuner.embeddings.index import Index
 from tuner.embeddings.outlines import Outlines
 from tuner.embeddings.probes import outline
 from tuner.embeddings.ranking import NEIGHBOURS
-from tuner.runtime import host
-from tuner.search.describing import TARGET
+from tuner.runtime import targets
 from tuner.search.indexing import embed, index_of
 from tuner.transforms import recipe as recipes
+from tuner.transforms.machine import Device
 from tuner.transforms.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -102,8 +102,10 @@ def _starter_index(encoder: Encoder) -> tuple[starter.Starter, Index]:
 class Neighbourhood:
     """Every known case. Graphs, measurements and recipes are read for neighbours only."""
 
-    def __init__(self, encoder: Encoder, database: Database | None) -> None:
-        self.encoder = encoder
+    def __init__(
+        self, encoder: Encoder, database: Database | None, device: Device | None = None
+    ) -> None:
+        self.encoder, self._device = encoder, device
         self.outlines = Outlines()
         """Of the recipes that `recipes` has given."""
         self._sources: list[tuple[Source, Index]] = [_starter_index(encoder)]
@@ -125,7 +127,7 @@ class Neighbourhood:
             visited, queue = queue[:count], queue[count:]
             for number, (source, _) in enumerate(self._sources):
                 if distances := {key: d for d, origin, key in visited if origin == number}:
-                    found += _read(source, distances)
+                    found += _read(source, distances, self._device)
         return sorted(found, key=lambda one: one.distance)[:NEIGHBOURS]
 
     def recipes(self, keys: Iterable[str]) -> dict[str, Recipe]:
@@ -141,10 +143,10 @@ class Neighbourhood:
         return {key: found for key in wanted if (found := self._recipes.get(key)) is not None}
 
 
-def _read(source: Source, distances: Mapping[str, float]) -> list[Found]:
-    tables = time_tables(source.timings(distances, TARGET))
+def _read(source: Source, distances: Mapping[str, float], device: Device | None) -> list[Found]:
+    tables = time_tables(source.timings(distances, targets.filed_under(device)))
     cases = source.cases({table.case for table in tables})
-    here = host.machine_key()
+    here = targets.key_of(device)
     return [
         Found(cases[one.case], distances[one.case] + _FOREIGN * (one.machine != here), one.seconds)
         for one in tables

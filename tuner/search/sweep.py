@@ -16,7 +16,7 @@ from tuner.measure.messages import Result
 from tuner.measure.runner import MeasurementError, Runner
 from tuner.measure.turns import Turns
 from tuner.pipeline import Choice
-from tuner.runtime import host
+from tuner.runtime import targets
 from tuner.search.blame import verdicts
 from tuner.search.cases import Candidate, Case, bodies_of, cases_of
 from tuner.search.describing import case_records, executions, this_machine
@@ -57,6 +57,7 @@ class Report:
     machine: MachineRecord
     threads: int
     cases: tuple[Measured, ...]
+    target: str = "cpu"
 
 
 @deep_stack()
@@ -68,10 +69,11 @@ def sweep(
     Raises `Unsupported` or `MeasurementError` for a function that cannot be measured.
     """
     prepared = invocation.prepare()
-    cases = cases_of(prepared, host.machine())
+    cases = cases_of(prepared, prepared.machine)
+    machine = this_machine(prepared.device)
     missing = [
         [t for bit, t in enumerate(templates) if not done >> bit & 1]
-        for done in (tried.get((host.machine_key(), case.key), 0) for case in cases)
+        for done in (tried.get((machine.key, case.key), 0) for case in cases)
     ]
     results: Sequence[Mapping[Recipe, Result]] = [{} for _ in cases]
     if any(missing):
@@ -83,7 +85,7 @@ def sweep(
         Measured(*case_records(case, family, "build"), executions(case), found)
         for case, found in zip(cases, results, strict=True)
     )
-    return Report(this_machine(), host.machine().threads, measured)
+    return Report(machine, prepared.machine.threads, measured, targets.filed_under(prepared.device))
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,18 +10,21 @@ from tuner.embeddings.evaluation import Example
 from tuner.embeddings.graph import Graph
 from tuner.embeddings.outlines import Outlines
 from tuner.embeddings.probes import outline
-from tuner.search.describing import TARGET
+from tuner.runtime import targets
 from tuner.search.neighbours import time_tables
 from tuner.transforms import recipe as recipes
 
 
 def examples_of(records: Records) -> list[Example]:
-    """Leaves out the cases that were encoded for another version of the features."""
+    """Leaves out the cases that were encoded for another version of the features.
+
+    A case that was measured on a GPU too is an example for each. Times from PoCL teach nothing.
+    """
     graphs = {}
     for case in records.cases:
         with suppress(ValueError):
             graphs[case.key] = Graph.from_json(case.graph), case.family
-    timings = (one.timing for one in records.measurements if one.target == TARGET)
+    timings = (one.timing for one in records.measurements if one.target in targets.TARGETS)
     tables = time_tables(filter(None, timings))
     return [Example(*graphs[one.case], one.seconds) for one in tables if one.case in graphs]
 

@@ -15,8 +15,9 @@ from tuner.search.neighbours import Neighbourhood
 from tuner.transforms import recipe as recipes
 from tuner.transforms import templates
 from tuner.transforms.recipe import Recipe
-from tuner.transforms.steps import AsWritten, Blas, Blocks, Fuse, Pack, Recompute
+from tuner.transforms.steps import AsWritten, Blas, Blocks, Fuse, Pack, Recompute, Tiles
 
+_BEFORE_FUSION = (Blocks, Blas, Pack, Tiles, Recompute)
 _TWIN = 0.2
 """Our own subgraph at another size, or on other data, counts as this much nearer."""
 
@@ -53,7 +54,7 @@ class Advice:
     def _restated(self, key: str, position: int) -> Choice:
         """A template means the same everywhere. What a search found was fitted to its case."""
         recipe, (label, theirs) = self._recipes[key], self._speakers[position]
-        if recipe not in templates.TEMPLATES:
+        if recipe not in templates.TEMPLATES and recipe not in templates.FOR_DEVICES:
             if not recipes.roles_used(recipe) <= self._embedding.loops.keys():
                 mapping = match_roles(self._encoder.embed(theirs).loops, self._embedding.loops)
                 recipe = recipes.rename_roles(recipe, mapping)
@@ -66,5 +67,5 @@ def _with_fusion(recipe: Recipe) -> Recipe:
     """The neighbour had nothing to fuse, so it is like our case only once that is fused."""
     if any(isinstance(step, Fuse | AsWritten) for step in recipe):
         return recipe
-    first = tuple(takewhile(lambda s: isinstance(s, Blocks | Blas | Pack | Recompute), recipe))
+    first = tuple(takewhile(lambda s: isinstance(s, _BEFORE_FUSION), recipe))
     return (*first, Fuse(), *recipe[len(first) :])

@@ -13,12 +13,12 @@ from tuner.db.database import Database
 from tuner.db.records import PlanEntry, TuningRecord, Winner
 from tuner.frontend.trace import deep_stack
 from tuner.measure.harness import Harness, Invocation, Mismatch
+from tuner.measure.messages import Result
 from tuner.measure.runner import MeasurementError, Runner
 from tuner.pipeline import Choice, Prepared
-from tuner.runtime import host
+from tuner.runtime import targets
 from tuner.search.budget import Budget
 from tuner.search.cases import Case, bodies_of, cases_of, choices_of
-from tuner.search.describing import TARGET
 from tuner.search.finals import race
 from tuner.search.ledger import Ledger
 from tuner.search.neighbours import Neighbourhood, load_encoder
@@ -29,6 +29,7 @@ from tuner.search.trials import Lineup, Search
 from tuner.transforms import recipe as recipes
 from tuner.transforms import templates
 from tuner.transforms.ir import Math
+from tuner.transforms.machine import Device
 
 _TRANSFERRED = 24
 
@@ -48,6 +49,11 @@ class Outcome:
     """Why the original was not timed, or why the function could not be tuned."""
     failures: Mapping[str, int] = field(default_factory=dict)
     """How many trials ended in each status other than "ok"."""
+    device: Device | None = None
+    transfer_seconds: float = 0.0
+    """The part of `tuned_seconds` in which arrays move to and from the device."""
+    placement: str = ""
+    """Why it stayed on the CPU, though a GPU was asked for."""
 
     @property
     def speedup(self) -> float | None:
@@ -74,6 +80,7 @@ def tune(
     trials: int | None = None,
     budget: float | None = None,
     progress: Callable[[Progress], None] | None = None,
+    device: Device | None = None,
 ) -> Outcome:
     """Searches, and stores the winner. The arguments are left as they were.
 
@@ -82,7 +89,7 @@ def tune(
     """
     report = progress or (lambda _: None)
     report(Progress("compiling"))
-    invocation = Invocation(function, tuple(args), kwargs or {}, math)
+    invocation = Invocation(function, tuple(args), kwargs or {}, math, device)
     prepared = invocation.prepare()
     with Database(db) as database, Runner() as runner, deep_stack():
         session = _Session(prepared, database, report)
@@ -102,8 +109,10 @@ class _Session:
     ) -> None:
         self._prepared, self._database, self._report = prepared, database, report
         self._math = prepared.program.math
-        self.cases = cases_of(prepared, host.machine())
-        self._tunings = database.tunings(prepared.key, host.machine_key(), self._math, TARGET)
+        self.cases = cases_of(prepared, prepared.machine)
+        self._machine = targets.key_of(prepared.device)
+        self._target = targets.filed_under(prepared.device)
+        self._tunings = database.tunings(prepared.key, self._machine, self._math, self._target)
 
     def tune(self, harness: Harness, trials: int | None, seconds: float | None) -> Outcome:
         budget = Budget(trials, seconds)
@@ -116,7 +125,8 @@ class _Session:
         report()
         search.run(report)
         report("timing the finalists")
-        lineup, tuned = self._winner(harness, search, incumbent)
+        lineup, fastest = self._winner(harness, search, incumbent)
+        tuned = fastest.seconds
         original = harness.original_seconds
         kept = original is not None and original <= tuned
         heaviest = search.heaviest()
@@ -129,6 +139,8 @@ class _Session:
             neighbour=None if kept or heaviest is None else lineup[heaviest].neighbour,
             note=harness.note,
             failures=dict(search.failures),
+            device=self._prepared.device,
+            transfer_seconds=fastest.transfers,
         )
         self.store(outcome, lineup)
         return outcome
@@ -143,9 +155,9 @@ class _Session:
             TuningRecord(
                 program=prepared.key,
                 size_class=size,
-                machine=host.machine_key(),
+                machine=self._machine,
                 math=self._math,
-                target=TARGET,
+                target=self._target,
                 size_bytes=prepared.size_bytes,
                 function=prepared.name,
                 winner=outcome.winner,
@@ -171,7 +183,7 @@ class _Session:
         ledger = Ledger(self._database, self.cases, self._math)
         ledger.open(harness.plain, self._prepared.name, "user")
         encoder = load_encoder(self._database.location)
-        neighbourhood = None if encoder is None else Neighbourhood(encoder, self._database)
+        neighbourhood = encoder and Neighbourhood(encoder, self._database, self._prepared.device)
         labels = self._database.cases(case.key for case in self.cases)
         studies, leaders = [], []
         for case in self.cases:
@@ -186,7 +198,7 @@ class _Session:
 
     def _winner(
         self, harness: Harness, search: Search, incumbent: list[Lineup]
-    ) -> tuple[Lineup, float]:
+    ) -> tuple[Lineup, Result]:
         finalists = list(dict.fromkeys([*incumbent, *search.finalists()]))
         plain = tuple(case.plain for case in self.cases)
         for lineups in (finalists, [plain]):
@@ -198,7 +210,8 @@ class _Session:
 
 def _seeds(case: Case, neighbourhood: Neighbourhood | None) -> Iterator[Choice]:
     """Worked out on first use, since most light cases are never searched."""
-    shared = map(Choice, (templates.CAUTIOUS, *templates.TEMPLATES))
+    every = templates.templates_for(case.machine)
+    shared = map(Choice, every)
     if neighbourhood is None:
         yield from shared
         return
@@ -209,7 +222,7 @@ def _seeds(case: Case, neighbourhood: Neighbourhood | None) -> Iterator[Choice]:
         return not known.issuperset(map(type, recipe))
 
     # A step that applies here, and that no neighbour speaks for, may never have been tried there.
-    untried = (Choice(t) for t in templates.TEMPLATES if is_news(t) and is_news(case.legal(t)))
+    untried = (Choice(t) for t in every if is_news(t) and is_news(case.legal(t)))
     turns = itertools.chain.from_iterable(itertools.zip_longest(transferred, untried))
     seeds = filter(None, turns)
     # A few sparse records of the user's own must not crowd out the recipe that is good everywhere.

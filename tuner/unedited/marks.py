@@ -32,6 +32,7 @@ def mark(path: str, code: str, stretches: Collection[Stretch] | None, options: O
     entry = {
         "stretches": None if stretches is None else sorted(stretches),
         "math": options.math,
+        "target": options.target,
         "db": options.db and os.fspath(options.db),
     }
     files.write(_place(path), json.dumps(_read(path) | {code: entry}).encode())
@@ -46,7 +47,8 @@ def choose(path: str) -> Exchange | None:
         if entry is None or entry["stretches"] == []:
             return None
         stretches = entry["stretches"]
-        splitter = Splitter(Options(entry["db"], math=entry["math"]), helpers=stretches is None)
+        options = Options(entry["db"], entry.get("target", "cpu"), entry["math"])
+        splitter = Splitter(options, helpers=stretches is None)
         driver = splitter.driver(function, stretches and list(map(tuple, stretches)))
         return driver.code if driver else None
 
