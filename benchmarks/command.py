@@ -6,6 +6,8 @@ suites:
   ceilings  only those ten
   products  a matrix product as three loops in six orders, against OpenBLAS
   larger    the programs at ten times the data, with the recipes of the ordinary size
+
+For GPUs, see `--target cuda --help`.
 """
 
 from __future__ import annotations

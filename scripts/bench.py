@@ -6,7 +6,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from benchmarks.command import main
+from benchmarks import command
+from benchmarks.gpu import command as on_gpu
 
 if __name__ == "__main__":
-    sys.exit(main())
+    has_target = any(word.startswith("--target") for word in sys.argv)
+    sys.exit(on_gpu.main(sys.argv[1:]) if has_target else command.main())

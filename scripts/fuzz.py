@@ -2,6 +2,7 @@
 
 python scripts/fuzz.py --programs 20000 --log fuzz.jsonl
 python scripts/fuzz.py --programs 2000 --log sanitized.jsonl --sanitize
+python scripts/fuzz.py --programs 500 --log opencl.jsonl --target opencl --sanitize
 python scripts/fuzz.py --shrink 1234
 """
 
@@ -20,8 +21,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from tests.device import emulator
 from tests.fuzz.cases import OPTIMISED, Case, drawn, shrunk
-from tests.fuzz.isolation import Worker, sanitizers
+from tests.fuzz.isolation import Worker, oclgrind, sanitizers
 
 _MOST_REPEATS = 3
 """A program that is drawn again has other arguments and recipes. It is run, but not counted."""
@@ -58,7 +60,7 @@ class Run:
             return seed, [case for case in cases if self._runs[case.digest] <= _MOST_REPEATS]
 
     def work(self, environment: dict[str, str]) -> None:
-        with Worker(environment) as worker:
+        with Worker(environment, self.options.target) as worker:
             for seed, cases in iter(self._next, None):
                 facts = ("digest", "family", "data", "statements")
                 entries = [
@@ -103,7 +105,7 @@ def report(entries: list[dict]) -> None:
 
 
 def shrink(options: argparse.Namespace, environment: dict[str, str]) -> int:
-    with Worker(environment) as worker:
+    with Worker(environment, options.target) as worker:
         failure = shrunk(
             options.shrink, lambda case: worker.compare([case])[0].failure, options.optimised
         )
@@ -121,9 +123,13 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--log", type=Path, default=Path("fuzz.jsonl"), help="its seeds are done")
     parser.add_argument("--optimised", type=float, default=OPTIMISED, help="the share not at -O0")
-    parser.add_argument("--sanitize", action="store_true", help="AddressSanitizer and UBSan")
+    parser.add_argument("--sanitize", action="store_true", help="ASan and UBSan, or Oclgrind")
+    parser.add_argument("--target", choices=("cpu", "cuda", "opencl"), default="cpu")
+    parser.add_argument("--emulate", action="store_true", help="run CUDA kernels on the CPU")
     options = parser.parse_args()
-    environment = sanitizers() if options.sanitize else {}
+    environment = emulator.environment() if options.emulate else {}
+    if options.sanitize:
+        environment |= oclgrind() if options.target == "opencl" else sanitizers()
     if options.shrink is not None:
         return shrink(options, environment)
     extend(options, environment)

@@ -84,7 +84,7 @@ def test_a_missing_folder(tune, write):
     [
         (["empty"], 2, "nothing to tune"),
         (["a.py", "--only", "other"], 2, "--only other"),
-        (["a.py", "--target", "cuda"], 2, "only cpu"),
+        (["a.py", "--target", "abacus"], 2, "not one of"),
         (["a.py", "--trials", "-1"], 2, "--trials"),
         (["notes.txt"], 2, "not a Python file"),
         (["a.py", "--db", "notes.txt"], 3, "notes.txt"),

@@ -4,6 +4,7 @@ import builtins
 import contextlib
 import itertools
 import linecache
+import os
 import traceback
 import warnings
 from collections import Counter
@@ -17,12 +18,13 @@ from tests.fuzz import building
 from tests.support import assert_same, sharing
 from tuner import Unsupported, pipeline
 from tuner.codegen import work
-from tuner.runtime import host, toolchain
+from tuner.runtime import host, targets, toolchain
 from tuner.runtime.guards import fetcher
-from tuner.runtime.kernel import Failed, Kernel, Rejected, junk_scratch
+from tuner.runtime.kernel import Failed, Rejected, junk_scratch, open_kernel
 from tuner.transforms import recipe as recipes
-from tuner.transforms import space
-from tuner.transforms.templates import TEMPLATES
+from tuner.transforms import space, walk
+from tuner.transforms.steps.gpu import grid, kernels, tiles
+from tuner.transforms.templates import templates_for
 
 
 class Outcome(NamedTuple):
@@ -40,9 +42,12 @@ def _coordinate(values, die):
     return values[1 + int(place * (len(values) - 1))]
 
 
-def _machine(dice):
+def _machine(dice, device):
     """Half of the time, one with caches so small that these arrays need many tiles and threads."""
     die = bytes.fromhex(dice)[-1]
+    if device:
+        small = replace(device, scratch_bytes=64 << die % 8, units=1 + die % 2 * 99)
+        return targets.machine_with(small if die >= 128 else device)
     l1 = 64 << die % 4
     return replace(host.machine(), l1=l1, l2=8 * l1) if die >= 128 else host.machine()
 
@@ -52,7 +57,7 @@ def _recipe(dice, subgraph, machine):
     if not source:
         return ()
     if source < 112:
-        return TEMPLATES[template % len(TEMPLATES)]
+        return templates_for(machine)[template % len(templates_for(machine))]
     dimensions, rolls = space.dimensions(subgraph, machine), itertools.cycle(rest)
     return space.recipe_of(
         {name: _coordinate(dimensions[name], next(rolls)) for name in dimensions}
@@ -70,7 +75,8 @@ def defined(source, name="program"):
 class Trial:
     """One case on its way. A failure's text has the program, its recipes and its arguments."""
 
-    def __init__(self, case):
+    def __init__(self, case, device):
+        self._device = device
         self.case, self.counts, self.code, self.failure = case, Counter(), None, None
         self._notes = [f"math={case.math} speculate={case.speculate} optimise={case.optimise}"]
 
@@ -91,18 +97,20 @@ class Trial:
             return
         self._interface, bodies = prepared.interface, []
         for dice, subgraph in zip(itertools.cycle(case.dice), prepared.subgraphs, strict=False):
-            machine = _machine(dice)
+            machine = _machine(dice, self._device)
             wanted = _recipe(dice, subgraph, machine)
             self._notes.append(f"recipe, where legal: {recipes.describe(wanted)}")
-            recipe, body = recipes.adapt(wanted, subgraph, machine)
+            with mock.patch.object(tiles, "_RUN", 32), mock.patch.object(grid, "_LEAST_TERMS", 2):
+                recipe, body = recipes.adapt(wanted, subgraph, machine)
+            self.counts |= Counter(_mappings(body))
             self._notes[-1] = f"recipe: {recipes.describe(recipe)}"
             self.counts |= Counter({f"step {step.name}" for step in recipe})
             bodies.append(body)
         with mock.patch.object(work, "WORTH_THREADS", 1e-9):
-            self.code = pipeline.emit(prepared, bodies)
+            self.code = pipeline.emit(replace(prepared, device=self._device), bodies)
 
     def run(self, library):
-        case, kernel = self.case, Kernel(library, self._interface)
+        case, kernel = self.case, open_kernel(library, self._interface)
         fetch = fetcher(self._interface.reads, (0, 2**62))
         self.counts[f"compiled {'with optimisation' if case.optimise else 'at -O0'}"] += 1
         for k, call in enumerate(case.calls):
@@ -115,10 +123,28 @@ class Trial:
             self.counts[f"{'later' if k else 'first'} call {verdict}"] += 1
 
 
-def _run_together(trials):
+def _mappings(body):
+    """The kinds of kernel that the statements have."""
+    inside = list(walk.statements(kernels.kernels_in(body)))
+    ways = {getattr(stmt, "collective", "") for stmt in inside}
+    ways |= {getattr(getattr(stmt, "buffer", None), "space", "") for stmt in inside}
+    found = {f"kernel with {way}" for way in ways & {"atomic", "block", "shared"}}
+    return found | {"kernel"} if inside else found
+
+
+def _require_no_findings():
+    """Oclgrind reports races and stray accesses in a file, and carries on."""
+    if (path := os.environ.get("OCLGRIND_LOG")) and os.path.getsize(path):
+        with open(path, "r+", errors="replace") as log:
+            findings = log.read().strip("\0")
+            log.truncate(0)
+        raise AssertionError(findings[:1500])
+
+
+def _run_together(trials, together):
     """Where the C compiler refuses the lot, each is built alone, to find the one at fault."""
     library = None
-    if len(trials) > 1:
+    if len(trials) > 1 and together:
         with contextlib.suppress(toolchain.CompileError):
             library = building.build_together([trial.code for trial in trials])
     for number, trial in enumerate(trials):
@@ -128,15 +154,16 @@ def _run_together(trials):
             trial.run(library or building.build_unoptimised(trial.code))
 
 
-def compare(cases):
+def compare(cases, target="cpu"):
     """The outcome of each case. Optimised ones are built alone, just as the product builds them."""
-    trials = list(map(Trial, cases))
+    trials = [Trial(case, targets.device_of(target)) for case in cases]
     for trial in trials:
         with trial.watched():
             trial.translate()
             if trial.code and trial.case.optimise:
                 trial.run(toolchain.build(trial.code))
-    _run_together([trial for trial in trials if trial.code and not trial.case.optimise])
+    plain = [trial for trial in trials if trial.code and not trial.case.optimise]
+    _run_together(plain, together=target == "cpu")
     return [Outcome(trial.counts, trial.failure) for trial in trials]
 
 
@@ -158,6 +185,7 @@ def _compare(function, kernel, inputs, theirs, ours, bits):
         return "rejected"
     except Failed as failed:
         failure = failed
+    _require_no_findings()
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         if failure and failure.untouched:

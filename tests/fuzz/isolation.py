@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import glob
 import json
 import os
 import resource
@@ -10,10 +11,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from tests.fuzz.cases import Case
 from tests.fuzz.differential import Outcome, compare
+from tuner.codegen.device import dialects
 from tuner.runtime import toolchain
 
 _CASES_PER_PROCESS = 800
@@ -33,11 +36,27 @@ def sanitizers():
     }
 
 
+def oclgrind():
+    """The environment in which OpenCL kernels run in Oclgrind, which looks for races and strays."""
+    found = glob.glob("/usr/lib*/oclgrind/liboclgrind-rt-icd.so")
+    if not found:
+        raise FileNotFoundError("Oclgrind is not installed")
+    (icd, *_) = found
+    limits = {"OCLGRIND_LOCAL_MEM_SIZE": str(48 << 10), "OCLGRIND_NUM_THREADS": "1"}
+    return {
+        "OCL_ICD_VENDORS": icd,
+        "OCLGRIND_DATA_RACES": "1",
+        "TUNER_DEVICE": "oclgrind",
+        **limits,
+    }
+
+
 class Worker(contextlib.ExitStack):
     """Starts a process when it needs one. Closing ends that process."""
 
-    def __init__(self, environment):
+    def __init__(self, environment, target="cpu"):
         super().__init__()
+        self._target = target
         self._environment, self._left = environment, 0
 
     def _start(self):
@@ -45,9 +64,11 @@ class Worker(contextlib.ExitStack):
         folder = self.enter_context(tempfile.TemporaryDirectory(prefix="tuner-fuzz-"))
         self._errors, self._left = Path(folder, "errors"), _CASES_PER_PROCESS
         private = {"TUNER_CACHE": folder, "OMP_WAIT_POLICY": "passive"}
+        if "OCLGRIND_DATA_RACES" in self._environment:
+            private["OCLGRIND_LOG"] = str(Path(folder, "findings"))
         with self._errors.open("w") as errors:
             process = subprocess.Popen(
-                [sys.executable, "-m", __name__],
+                [sys.executable, "-m", __name__, self._target],
                 cwd=Path(__file__).parents[2],
                 env=os.environ | self._environment | private,
                 stdin=subprocess.PIPE,
@@ -78,11 +99,16 @@ class Worker(contextlib.ExitStack):
 def _serve():
     toolchain._SECONDS_ALLOWED = None
     gc.set_threshold(50_000)
+    if "OCLGRIND_LOG" in os.environ:
+        # The guess with which a compare-and-swap begins may race: it is only a guess.
+        dialects.DIALECTS["opencl"] = replace(
+            dialects.OPENCL, before_swap="{swap}(({memory}{bits} *)place, 0, 0)"
+        )
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _, hard = resource.getrlimit(resource.RLIMIT_CPU)
     for line in sys.stdin:
         resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + _CPU_SECONDS, hard))
-        print(json.dumps(compare(map(Case.from_json, json.loads(line)))), flush=True)
+        print(json.dumps(compare(map(Case.from_json, json.loads(line)), sys.argv[1])), flush=True)
 
 
 if __name__ == "__main__":
