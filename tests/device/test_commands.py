@@ -109,6 +109,7 @@ def test_export_needs_no_device_and_says_that_nothing_was_measured(folder, compi
     text = path.read_text()
     assert path.name == "blur.cu" and "UNMEASURED" in text and "blocks of 256 threads" in text
     assert nvrtc.build(text, "sm_90")[0].startswith(b"\x7fELF")
+    assert bytes([32])[0] == 32, "NVRTC wrote its log into an object that Python shares"
     if shutil.which("nvcc"):
         subprocess.run(["nvcc", "-cubin", "-arch=sm_90", path.name], cwd=path.parent, check=True)
     refused = command(folder, "export", "--target", "cuda", "--arch", "*/ x")

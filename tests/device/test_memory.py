@@ -46,24 +46,24 @@ def test_host_loops_and_library_calls_see_what_kernels_wrote(target):
     OnDevice(mixed, (normal(99),), target).check(lambda: (normal(99),))
 
 
-def test_what_lies_between_an_arguments_elements_is_not_written(opencl):
-    """Another thread may be using it."""
+@pytest.mark.parametrize("passed", [20, 40])
+def test_what_the_function_does_not_write_is_left_to_other_threads(opencl, passed):
     whole, started, changed = np.ones((300, 40)), threading.Event(), threading.Event()
 
     def left(x):
-        x *= 2
+        x[:, :20] *= 2
         print(x[0, 0])
-        x += 1
+        x[:, :20] += 1
 
     class Meddler:
         def write(self, text):
             started.set()
             assert changed.wait(60)
 
-    compiled = tuner.compile(left, whole[:, :20], target=opencl, strict=True)
+    compiled = tuner.compile(left, whole[:, :passed], target=opencl, strict=True)
     with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as pool:
         patch.setattr("sys.stdout", Meddler())
-        call = pool.submit(compiled, whole[:, :20])
+        call = pool.submit(compiled, whole[:, :passed])
         assert started.wait(60)
         whole[:, 20:] = 7
         changed.set()

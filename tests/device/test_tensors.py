@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from tests.device import functions as f
 from tests.device.conftest import HAS_GPU
 from tests.device.emulator import arrays
 from tests.support import assert_same, normal
-from tuner.runtime.device import drivers
+from tuner.runtime.device import drivers, tensors
 
 
 @pytest.fixture
@@ -46,15 +47,70 @@ def test_overlapping_arguments(cupy):
     assert_same((result.get(), there.get()), (f.scale(x[:-1], x[1:]), x), exact=True)
 
 
-def test_a_function_that_is_serial_or_not_compiled_still_takes_them(cupy):
-    def uncompiled(x):
-        x += len(repr(object))
-        return x[::-1].copy()
+def test_a_serial_function_takes_them_too(cupy):
+    result = tuner.jit(f.recurrence, target="cuda")(cupy.asarray(normal(99)))
+    assert_same(result.get(), f.recurrence(normal(99)))
 
-    for function in (f.recurrence, uncompiled):
-        there, x = cupy.asarray(normal(99)), normal(99)
-        result = tuner.jit(function, target="cuda")(there)
-        assert_same((result.get(), there.get()), (function(x), x))
+
+def test_what_cannot_be_compiled_gets_the_arrays_themselves(cupy):
+    def keep(x, state):
+        state.x = x
+
+    there, state = cupy.asarray(normal(99)), SimpleNamespace()
+    tuner.jit(keep, target="cuda")(there, state)
+    assert state.x is there
+
+
+def test_objects_hold_device_arrays_and_views_of_numpys_stay_views(cupy):
+    def pair(x, a):
+        return SimpleNamespace(total=x + a, rest=a[1:])
+
+    a = normal(99)
+    result = tuner.jit(pair, target="cuda", strict=True)(cupy.asarray(a), a)
+    assert_same(result.total.get(), 2 * a)
+    assert np.shares_memory(result.rest, a)
+
+
+def test_torchs_negated_views_are_refused_and_autograd_hears_of_writes():
+    import torch
+
+    with pytest.raises(BufferError, match="resolve_neg"):
+        tensors.described(torch.tensor([1 + 2j]).conj().imag, 1)
+    weight, saved = torch.ones(3, requires_grad=True), torch.ones(3)
+    loss = (weight * saved).sum()
+    tensors.note_change(saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.gpu
+def test_they_are_put_back_when_a_later_allocation_fails(driver, cupy):
+    def two(x, a):
+        x += 1
+        a[:] = a * x[-1]
+
+    there = cupy.asarray(np.zeros(99))
+    compiled = tuner.compile(two, there, normal(9999), target="cuda", strict=True)
+    driver.mock_fail(b"cuMemAlloc_v2", 1, 1)
+    with pytest.raises(tuner.DeviceError) as failure:
+        compiled(there, normal(9999))
+    assert failure.value.untouched and not there.get().any()
+
+
+@pytest.mark.gpu
+def test_a_returned_list_does_not_bring_the_arguments_back(driver, cupy):
+    def history(x, steps):
+        totals = []
+        for _ in range(steps):
+            x *= 0.5
+            totals.append(x.sum())
+        return totals
+
+    there = cupy.asarray(np.ones(1000))
+    compiled = tuner.compile(history, there, 20, target="cuda", strict=True)
+    before = moved(driver)
+    assert compiled(there, 20)[:2] == [500, 250]
+    assert moved(driver) - before < 1000
 
 
 def test_after_a_failed_check_they_are_as_the_original_leaves_them(cupy):

@@ -27,6 +27,7 @@ from tuner.measure.outputs import Output, difference, outputs_of
 from tuner.measure.packing import Array, Copies
 from tuner.runtime.bridge import bridge
 from tuner.runtime.device.errors import DeviceError
+from tuner.runtime.device.visits import DeviceKernel
 from tuner.runtime.interface import Interface
 from tuner.runtime.kernel import Kernel, junk_scratch, open_kernel
 
@@ -60,7 +61,7 @@ class _Loaded:
         try:
             kernel = self._opened(request)
             # A device's driver maps far more memory than it uses.
-            is_free = limits.trusted or type(kernel) is not Kernel
+            is_free = limits.trusted or isinstance(kernel, DeviceKernel)
             with _memory_limit(None if is_free else _SPARE_BYTES + 4 * self.size):
                 if request.action == "observe":
                     return observe(self._subject(kernel, limits), self.workload.math)[0]
@@ -84,7 +85,10 @@ class _Loaded:
             kernel = open_kernel(request.library, self.interface)
         except DeviceError as error:
             raise error if error.is_memory else _NotBuilt(error) from error
-        if type(kernel) is not Kernel and request.library not in self._warm:
+        if not isinstance(kernel, DeviceKernel):
+            return kernel
+        kernel.may_share = False
+        if request.library not in self._warm:
             self._warm.add(request.library)
             self.copies.restore(self.workload.written)
             seconds = request.limits.seconds + _WARMING_SECONDS

@@ -44,7 +44,7 @@ class Function(Wrapper):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._borrower and self._borrower.takes(args, kwargs):
-            return self._borrower.call(self._leading, args, kwargs, self)
+            return self._borrower.call(self._leading, args, kwargs, self.__wrapped__)
         every, selector = self._leading + args, self._selector
         try:
             values = self._bind(every, kwargs)

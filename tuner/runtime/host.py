@@ -9,6 +9,7 @@ import math
 import os
 import platform
 from pathlib import Path
+from typing import Any
 
 from tuner.runtime.identity import digest
 from tuner.transforms.machine import Machine
@@ -34,7 +35,7 @@ def _features() -> list[str]:
     return (_processor().get("flags") or _processor().get("Features", "")).split()
 
 
-def _caches() -> dict[str, int]:
+def _caches() -> dict[str, Any]:
     sizes = {}
     for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
         with contextlib.suppress(OSError, ValueError, KeyError):

@@ -27,8 +27,10 @@ def typical(target: str, arch: str = "") -> Device:
     """A GPU that need not be present: one to write code for."""
     if target == "opencl" and not arch:
         return Device("opencl", most_threads=256, shared_bytes=32 << 10, argument_bytes=1024)
-    if target == "opencl" or not re.fullmatch(r"sm_\d{2,3}", arch):
-        raise ValueError(f"an architecture is for CUDA alone, and reads like sm_90, not {arch!r}")
+    if target == "opencl" or not re.fullmatch(r"sm_([6-9]|1\d)\d", arch):
+        raise ValueError(
+            f"an architecture is for CUDA alone, and reads like sm_90, from sm_60 on, not {arch!r}"
+        )
     return Device("cuda", arch, arch)
 
 

@@ -183,7 +183,8 @@ class _Session:
         ledger = Ledger(self._database, self.cases, self._math)
         ledger.open(harness.plain, self._prepared.name, "user")
         encoder = load_encoder(self._database.location)
-        neighbourhood = encoder and Neighbourhood(encoder, self._database, self._prepared.device)
+        device = self._prepared.device
+        neighbourhood = None if encoder is None else Neighbourhood(encoder, self._database, device)
         labels = self._database.cases(case.key for case in self.cases)
         studies, leaders = [], []
         for case in self.cases:

@@ -93,7 +93,7 @@ class _Tiling:
             For(step, ZERO, build.ceildiv(build.sub(stop, first), self._depth), steps),
             self._flush(),
         )
-        body = (
+        body: Body = (
             *(Alloc(tile) for _, tile in self._operands.values()),
             Alloc(self._sums),
             For(turn, ZERO, build.ceildiv(build.sub(runs, part), self._parts), run),

@@ -26,10 +26,11 @@ from tuner.transforms.ir import (
     Alloc,
     Body,
     Call,
-    Check,
     For,
     If,
+    Let,
     Program,
+    Region,
     Return,
     Stmt,
     Store,
@@ -90,7 +91,7 @@ class _HostWriter(Writer):
         keeps = "".join(str(int(remedy == "raise")) for _, _, remedy in failures)
         returns = (s for s in walk.statements(self._program.body) if isinstance(s, Return))
         words = max((len(stmt.values) for stmt in returns), default=0)
-        facts = f'"{keeps}", {words}, {self._has_checks:d}, {_may_fail_late(self._program.body):d}'
+        facts = f'"{keeps}", {words}, {self._has_checks:d}, {_may_fail_late(self._program):d}'
         self.functions.append(
             "int tuner_kernel(tn_context *cx, const tn_word *in, tn_word *out) {\n"
             f"    return tuner_device->run(cx, tuner_body, in, out, (tn_program){{{facts}}});\n}}"
@@ -218,13 +219,24 @@ def _scanned(scan: ValueRange, device: Device, c: Spelling) -> Body:
     return index_ranges.scanned_by(scan, where_it_is)
 
 
-def _may_fail_late(body: Body) -> bool:
-    """Whether a call could fail after it has begun to write, but for a fault of the device."""
-    found = list(walk.statements(body))
-    drivers = (s for s in found if isinstance(s, For | While) and not kernels.is_kernel(s))
-    is_long = len(list(kernels.kernels_in(body))) > 1 or kernels.uses_device(drivers)
-    allocates = any(isinstance(stmt, Alloc) and stmt.buffer.shape for stmt in found)
-    return any(isinstance(stmt, Check | Call) for stmt in found) or (is_long and allocates)
+def _may_fail_late(program: Program) -> bool:
+    """Whether the call does more, after the kernel that first writes to an argument."""
+    parameters, roots = {one.name for one in program.parameters}, aliasing.roots(program.body)
+
+    def writes(stmt: Stmt) -> bool:
+        return any(roots.get(name, {name}) & parameters for name in walk.written([stmt]))
+
+    def is_late(body: Body) -> bool:
+        if (position := next((k for k, stmt in enumerate(body) if writes(stmt)), None)) is None:
+            return False
+        first, later = body[position], walk.statements(body[position + 1 :])
+        if not all(isinstance(stmt, Let | Alias | Return) for stmt in later):
+            return True
+        if isinstance(first, Region | If):
+            return any(map(is_late, walk.bodies(first)))
+        return not kernels.is_kernel(first) or bool(checks([first]))
+
+    return is_late(program.body)
 
 
 def _array(kind: str, items: Sequence[str]) -> str:

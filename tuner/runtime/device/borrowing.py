@@ -37,9 +37,9 @@ class Borrower:
         leading: tuple[Any, ...],
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any],
-        on_host: Callable[..., Any],
+        original: Callable[..., Any],
     ) -> Any:
-        """`on_host` takes copies of the arguments, if no variant can do."""
+        """With no variant, the original gets the arguments as they are."""
         loan = Loan(args, kwargs)
         values = self._bind(leading + loan.args, loan.kwargs)
         for variant in self._variants(leading, loan):
@@ -54,8 +54,8 @@ class Borrower:
             except Failed as failure:
                 if not failure.untouched:
                     raise getattr(builtins, failure.exception)(failure.message) from None
-            break
-        return loan.run_on_host(on_host)
+            return loan.run_on_host(original)
+        return original(*args, **kwargs)
 
     def _variants(self, leading: tuple[Any, ...], loan: Loan) -> Iterator[Variant]:
         yield from self._selector.variants

@@ -31,8 +31,6 @@ def open_driver() -> CudaDriver:
 
 
 class CudaDriver(Driver):
-    """`index` is the device's number, as CUDA counts them."""
-
     _sources = ("cuda.c", "cublas.c")
 
     def __init__(self) -> None:

@@ -27,6 +27,8 @@ class Driver(ABC):
     """Finding the device is cheap. What takes memory there waits until `runtime` is used."""
 
     device: Device
+    index = 0
+    """The device's number, as DLPack gives it."""
     memory_bytes: int
 
     def __init__(self) -> None:

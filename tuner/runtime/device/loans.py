@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import ctypes
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -46,7 +48,7 @@ class Loan:
 
     def __init__(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
         given = {id(tensor): tensor for tensor in tensors_in((*args, *kwargs.values()))}
-        self._driver: Any = drivers.current("cuda")
+        self._driver = drivers.current("cuda")
         for tensor in given.values():
             if (number := tensor.__dlpack_device__()[1]) != self._driver.index:
                 raise DeviceError(
@@ -59,13 +61,16 @@ class Loan:
         self._lent = _stretches([one for one in described.values() if one.size])
         self._kept: list[_Stretch] = []
         shadows = {key: self._shadow(one) for key, one in described.items()}
-        self.args = _mapped(args, lambda value: shadows.get(id(value), value), deep=False)
+        self.args = _in_tuples(args, lambda value: shadows.get(id(value), value))
         self.kwargs = {
-            name: _mapped(value, lambda one: shadows.get(id(one), one), deep=False)
+            name: _in_tuples(value, lambda one: shadows.get(id(one), one))
             for name, value in kwargs.items()
         }
         self._callers = {id(one): one for one in (*args, *kwargs.values())}
         self._callers |= {id(shadows[key]): tensor for key, tensor in given.items()}
+        self._on_host: list[Array] = []
+        self._exported: list[Array] = []
+        """Kept, so that their ids stay theirs."""
         self._is_filled = False
 
     def fill(self) -> None:
@@ -75,11 +80,16 @@ class Loan:
         self._is_filled = True
 
     def run(self, kernel: DeviceKernel, inputs: Sequence[Any]) -> Any:
+        arrays = (one for one in inputs if type(one) is np.ndarray)
+        self._on_host = [one for one in arrays if self._callers.get(id(one), one) is one]
+        for position in kernel.written:
+            if tensors.is_on_device(tensor := self._callers.get(id(inputs[position]))):
+                tensors.note_change(tensor)
         lent = (Residence * len(self._lent))(
             *(Residence(*byte_bounds(one.host), one.address) for one in self._lent)
         )
         kept = (Residence * (kernel.about["results"] + 1))()
-        visit = Visit(self._queue, len(lent), lent, kernel.reads_results, kept)
+        visit = Visit(self._queue, len(lent), lent, kernel.reads_results, kept=kept)
         self._is_filled = False
         try:
             result = kernel.visit(inputs, visit)
@@ -92,7 +102,7 @@ class Loan:
         return self._returned(result)
 
     def run_on_host(self, function: Callable[..., Any]) -> Any:
-        """For a call that no kernel can make. What it writes goes back, even if it then raises."""
+        """For a call whose check has failed. What it writes goes back, even if it then raises."""
         self.fill()
         before = [stretch.host.copy() for stretch in self._lent]
         try:
@@ -112,14 +122,15 @@ class Loan:
 
     def _returned(self, result: Any) -> Any:
         def tensor(value: Any) -> Any:
-            if type(value) is np.ndarray and id(value) not in self._callers:
+            if not any(np.may_share_memory(value, array) for array in self._on_host):
+                self._exported.append(value)
                 description = self._description(value)
                 self._callers[id(value)] = tensors.exported(
                     description, self._like, self._driver.index
                 )
             return self._callers.get(id(value), value)
 
-        return _mapped(result, tensor, deep=True)
+        return _in_result(result, tensor, self._callers)
 
     def _description(self, array: Array) -> Array:
         for stretch in (*self._kept, *self._lent):
@@ -180,12 +191,27 @@ def _stretches(descriptions: Sequence[Array]) -> list[_Stretch]:
     return found
 
 
-def _mapped(value: Any, change: Callable[[Any], Any], deep: bool) -> Any:
-    """Through tuples, and if `deep`, through named tuples, lists and dicts too."""
-    if type(value) is tuple or (deep and isinstance(value, tuple) and hasattr(value, "_make")):
-        items = [_mapped(item, change, deep) for item in value]
-        return tuple(items) if type(value) is tuple else value._make(items)
-    if deep and change(value) is value and type(value) in (list, dict):
-        for key in range(len(value)) if type(value) is list else value:
-            value[key] = _mapped(value[key], change, deep)
-    return change(value)
+def _in_tuples(value: Any, change: Callable[[Any], Any]) -> Any:
+    return (
+        tuple(_in_tuples(item, change) for item in value) if type(value) is tuple else change(value)
+    )
+
+
+def _in_result(value: Any, change: Callable[[Any], Any], known: dict[int, Any]) -> Any:
+    """Changes a result's lists, dicts and objects in place. `known` is what each has become."""
+    if id(value) in known and type(value) is not tuple:
+        return known[id(value)]
+    if isinstance(value, tuple):
+        items = [_in_result(item, change, known) for item in value]
+        return getattr(value, "_make", tuple)(items)
+    if type(value) is np.ndarray:
+        return change(value)
+    known[id(value)] = value
+    if isinstance(value, list | deque | dict):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            value[key] = _in_result(value[key], change, known)
+    elif not callable(value) and not isinstance(value, ModuleType):
+        for name in (*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())):
+            if (new := _in_result(old := getattr(value, name, None), change, known)) is not old:
+                object.__setattr__(value, name, new)
+    return value

@@ -9,6 +9,7 @@ typedef struct {
     int64_t lent_count;
     const residence *lent;  /* the arguments that are on the device */
     int64_t wants_host;     /* results are needed on the host */
+    int64_t is_shared;      /* others may be writing other elements of the arguments meanwhile */
     residence *kept;        /* if not null, results stay on the device, and are listed here */
     int64_t kept_count, error, wanted_bytes, is_spoilt;
     int64_t launches, uploaded, downloaded;
@@ -21,6 +22,7 @@ typedef struct {
     place there;            /* of `low`, once there is memory */
     block *own, *saved_there;
     char *saved_here;       /* The saved copies are of an argument, as the caller gave it. */
+    char *sent;             /* of a shared argument: what the device held when both sides last agreed */
     int on_host, on_device, is_lent, is_written, is_returnable;
 } mirror;
 
@@ -36,8 +38,9 @@ typedef struct {
     int count, room;
     tn_view *written;       /* the arguments, with their own copies of their geometry */
     int written_count;
+    char *staging;
     block *status;
-    int is_unsettled;
+    int is_unsettled, is_unsaved;
     interval intervals[MOST_INTERVALS];
     int open_intervals;
 } session;
@@ -125,32 +128,23 @@ static mirror *add(session *s, int first, mirror span) {
     return s->mirrors + s->count++;
 }
 
-static void drop(mirror *m) { tuner_give_back(m->own), tuner_give_back(m->saved_there), free(m->saved_here); }
+static void drop(mirror *m) { tuner_give_back(m->own), tuner_give_back(m->saved_there), free(m->saved_here), free(m->sent); }
 
 /* The caller's arrays */
 
-static void copy_elements(tn_view view, int axis, char *to, int64_t apart) {
-    int64_t count = axis < view.rank ? view.geometry[axis] : 1;
-    int64_t step = axis < view.rank ? view.geometry[view.rank + axis] * view.itemsize : view.itemsize;
-    if (axis + 1 >= view.rank && step == view.itemsize) memcpy(to, to + apart, count * step);
-    else for (int64_t k = 0; k < count; k++) copy_elements(view, axis + 1, to + k * step, apart);
+/* Those of the view's elements from `at` on that differ from `old`. Both copies are of the whole span. */
+static void copy_changes(const mirror *m, tn_view view, int axis, int64_t at, const char *from, const char *old) {
+    int64_t count = axis < view.rank ? view.geometry[axis] : 1, size = view.itemsize;
+    int64_t step = axis < view.rank ? view.geometry[view.rank + axis] * size : 0;
+    for (int64_t k = 0; k < count; k++, at += step)
+#define COPY(bytes) (memcmp(from + at, old + at, bytes) && memcpy(m->low + at, from + at, bytes))
+        if (axis + 1 < view.rank) copy_changes(m, view, axis + 1, at, from, old);
+        else size == 8 ? COPY(8) : size == 4 ? COPY(4) : COPY(size);
 }
 
-static int is_in(const mirror *m, const tn_view *view) { return m->low <= (char *)view->data && (char *)view->data < m->high; }
-
-/* Only the elements of the written arguments: other threads may be using what lies between them. */
-static void write_back(session *s, mirror *m, const char *from) {
+static void write_back(session *s, mirror *m, const char *from, const char *old) {
     for (tn_view *view = s->written; view < s->written + s->written_count; view++)
-        if (is_in(m, view)) copy_elements(*view, 0, view->data, from - m->low);
-}
-
-static int is_dense(session *s, mirror *m) {
-    for (tn_view *view = s->written; view < s->written + s->written_count; view++) {
-        int64_t bytes = view->itemsize;
-        for (int k = 0; k < view->rank; k++) bytes *= view->geometry[k];
-        if (is_in(m, view) && bytes == m->high - m->low) return 1;
-    }
-    return 0;
+        if (find(s, view->data) == m) copy_changes(m, *view, 0, (char *)view->data - m->low, from, old);
 }
 
 static int is_callers(const mirror *m) { return m->is_written && !m->slot && !m->is_lent; }
@@ -162,7 +156,7 @@ static void save_here(session *s, mirror *m) {
 static void save_there(session *s, mirror *m) {
     if (!m->is_lent || m->saved_there) return;
     if (!s->program.may_fail_late) {
-        s->visit->is_spoilt = 1;
+        s->is_unsaved = 1;
         return;
     }
     block *saved = device_memory(s, m->high - m->low);
@@ -177,15 +171,14 @@ static void save_there(session *s, mirror *m) {
 static void bring_to_host(session *s, mirror *m) {
     if (m->on_host) return;
     int64_t bytes = m->high - m->low;
-    if (!is_callers(m) || is_dense(s, m)) transfer(s, m->there, m->low, bytes, 0);
+    if (!m->sent) transfer(s, m->there, m->low, bytes, 0);
     else {
-        must(s, wait_for(s->visit->queue));
-        char *whole = host_memory(s, 0, bytes);
+        s->staging = host_memory(s, s->staging, bytes);
+        transfer(s, m->there, s->staging, bytes, 0);
         double began = now();
-        int error = download(s->visit->queue, whole, m->there, bytes);
-        if (!error) write_back(s, m, whole);
-        free(whole), must(s, error);
-        s->visit->moving_seconds += now() - began, s->visit->downloaded += bytes;
+        write_back(s, m, s->staging, m->sent);
+        free(m->sent), m->sent = s->staging, s->staging = 0;
+        s->visit->moving_seconds += now() - began;
     }
     m->on_host = 1;
 }
@@ -195,7 +188,10 @@ static void bring_to_device(session *s, mirror *m) {
     int64_t bytes = m->high - m->low, skew = (uint64_t)m->low % 16;
     if (!m->is_lent && m->own && !is_roomy(m->own, skew + bytes)) tuner_give_back(m->own), m->own = 0;
     if (!m->is_lent) m->own = m->own ?: device_memory(s, skew + bytes), m->there = (place){m->own->memory, skew};
-    if (!m->on_device) save_there(s, m), transfer(s, m->there, m->low, bytes, 1);
+    if (m->on_device) return;
+    if (is_callers(m) && s->visit->is_shared) m->sent = memcpy(m->sent ?: host_memory(s, 0, bytes), m->low, bytes);
+    save_there(s, m), s->visit->is_spoilt |= m->is_lent && s->is_unsaved;
+    transfer(s, m->there, m->sent ?: m->low, bytes, 1);
     m->on_device = 1;
 }
 
@@ -218,6 +214,7 @@ static void before_launch(session *s, int count, const tn_view *views, place *pl
 }
 
 static void after_launch(session *s, int known) {
+    s->visit->launches++, s->visit->is_spoilt |= s->is_unsaved;
     for (; s->count > known; drop(s->mirrors + --s->count)) {
         mirror *m = s->mirrors + s->count - 1;
         if (!m->on_host) settle_checks(s), bring_to_host(s, m);

@@ -49,15 +49,15 @@ def build(source: str, arch: str, *more: str) -> tuple[bytes, str]:
     _, program = api.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
     try:
         (failed,) = api.nvrtcCompileProgram(program, len(options), options)
-        log = b" " * api.nvrtcGetProgramLogSize(program)[1]
+        log = bytearray(api.nvrtcGetProgramLogSize(program)[1])
         api.nvrtcGetProgramLog(program, log)
         said = log.rstrip(b"\0").decode(errors="replace")
         if failed:
             lines = [line for line in said.splitlines() if "error" in line] or [said or failed.name]
             raise DeviceError(f"NVRTC failed: {lines[0]}")
-        code = b" " * api.nvrtcGetCUBINSize(program)[1]
+        code = bytearray(api.nvrtcGetCUBINSize(program)[1])
         api.nvrtcGetCUBIN(program, code)
-        return code, said
+        return bytes(code), said
     finally:
         api.nvrtcDestroyProgram(program)
 

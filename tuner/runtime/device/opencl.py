@@ -30,20 +30,20 @@ class OpenClDriver(Driver):
     def __init__(self) -> None:
         super().__init__()
         try:
-            cl = self._cl = importlib.import_module("pyopencl")
+            self._cl = importlib.import_module("pyopencl")
         except ImportError as error:
             raise DeviceError(
                 'the OpenCL target needs PyOpenCL: install the extra "opencl"'
             ) from error
         found = self._all_devices()
-        gpus = (k for k, one in enumerate(found) if one.type == cl.device_type.GPU)
+        gpus = (k for k, one in enumerate(found) if self._is_gpu(one))
         names = [f"{one.name.strip()}, {one.platform.name}" for one in found]
         one = self._handle = found[chosen(names, next(gpus, 0))]
         self.memory_bytes = one.global_mem_size
         self.device = Device(
             "opencl",
             one.name.strip(),
-            is_gpu=one.type == cl.device_type.GPU,
+            is_gpu=self._is_gpu(one),
             units=one.max_compute_units,
             most_threads=min(one.max_work_group_size, one.max_work_item_sizes[0], 1024),
             shared_bytes=min(one.local_mem_size, 64 << 10),
@@ -53,6 +53,11 @@ class OpenClDriver(Driver):
             has_wide_atomics="cl_khr_int64_base_atomics" in one.extensions,
         )
         self._programs: list[Any] = []
+
+    def _is_gpu(self, device: Any) -> bool:
+        """A simulator claims to be of every type."""
+        kinds = self._cl.device_type
+        return bool(device.type & kinds.GPU and not device.type & kinds.CPU)
 
     def _all_devices(self) -> list[Any]:
         found = []

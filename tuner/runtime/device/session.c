@@ -73,6 +73,8 @@ static void poke(tn_context *cx, void *element, const void *value, int bytes) {
     if (m && m->on_device && !m->there.memory) m->on_device = 0;
     if (m && m->on_device) save_there(s, m), transfer(s, place_of(m, element), (char *)value, bytes, 1);
     if (m && m->on_host) save_here(s, m);
+    if (m && m->on_host && m->sent) memcpy(m->sent + ((char *)element - m->low), value, bytes);
+    s->visit->is_spoilt |= s->is_unsaved;
     if (!m || m->on_host) memcpy(element, value, bytes);
 }
 
@@ -97,7 +99,7 @@ static void launch(tn_context *cx, void *kernel, double blocks, int threads, int
         *next++ = (tn_value){&places[k].memory, sizeof(void *)}, *next++ = (tn_value){&places[k].offset, 8};
     for (int k = 0; k < values; k++) *next++ = value[k];
     must(s, start(s->visit->queue, kernel, blocks, threads, next - arguments, arguments));
-    s->visit->launches++, s->is_unsettled |= may_fail;
+    s->is_unsettled |= may_fail;
     after_launch(s, known);
 }
 
@@ -115,7 +117,6 @@ static void gemm(tn_context *cx, int size, int64_t m, int64_t n, int64_t k, doub
     before_launch(s, 3, views, at);
     must(s, multiply(s->visit->queue, size, m, n, k, alpha, beta, (placed_matrix){at[0], a.row, a.column},
                      (placed_matrix){at[1], b.row, b.column}, (placed_matrix){at[2], c.row, c.column}));
-    s->visit->launches++;
     after_launch(s, known);
 }
 
@@ -156,9 +157,9 @@ static void end(tn_context *cx, int region) {
 
 /* The end of a call */
 
-static int is_returned(const mirror *m, const tn_word *out, int words) {
+static int is_pointed_to(const mirror *m, const tn_word *out, int words) {
     for (int k = 0; k < words; k++)
-        if (m->is_returnable && m->low <= (char *)out[k].p && (char *)out[k].p < m->high) return 1;
+        if (m->low <= (char *)out[k].p && (char *)out[k].p < m->high) return 1;
     return 0;
 }
 
@@ -167,22 +168,22 @@ static void deliver(session *s, const tn_word *out, int words) {
     visit *v = s->visit;
     mirror *stop = s->mirrors + s->count;
     for (mirror *m = s->mirrors; m < stop; m++) {
-        int is_result = is_returned(m, out, words);
-        if (is_result ? v->wants_host : m->is_lent && v->wants_host) bring_to_host(s, m);
+        int is_meant = is_pointed_to(m, out, words), is_result = is_meant && m->is_returnable;
+        if (v->wants_host && (is_result || (is_meant && m->is_lent))) bring_to_host(s, m);
         if (is_result ? v->kept != 0 : m->is_lent && m->is_written) bring_to_device(s, m);
     }
     must(s, wait_for(v->queue));
     for (mirror *m = s->mirrors; m < stop; m++)
         if (is_callers(m) && !m->on_host) v->is_spoilt |= !m->saved_here, bring_to_host(s, m);
     for (mirror *m = s->mirrors; m < stop; m++)
-        if (v->kept && is_returned(m, out, words))
+        if (v->kept && m->is_returnable && is_pointed_to(m, out, words))
             v->kept[v->kept_count++] = (residence){m->low, m->high, m->there, m->own}, m->own = 0;
 }
 
 static void put_back(session *s) {
     void *queue = s->visit->queue;
     for (mirror *m = s->mirrors; m < s->mirrors + s->count; m++) {
-        if (m->saved_here) write_back(s, m, m->saved_here);
+        if (m->saved_here) write_back(s, m, m->saved_here, m->low);
         if (m->saved_there && (copy(queue, m->there, (place){m->saved_there->memory}, m->high - m->low) || wait_for(queue)))
             s->visit->is_spoilt = 1;
     }
@@ -213,7 +214,7 @@ static int run(tn_context *cx, tn_kernel *body, const tn_word *in, tn_word *out,
     forget_intervals(&s), tuner_give_back(s.status);
     for (int k = 0; k < s.count; k++) drop(s.mirrors + k);
     for (int k = 0; k < s.written_count; k++) free((void *)s.written[k].geometry);
-    free(s.mirrors), free(s.written), leave();
+    free(s.mirrors), free(s.staging), free(s.written), leave();
     return status;
 }
 

@@ -50,9 +50,17 @@ def stream_of(tensor: Any) -> int | None:
 
 def described(tensor: Any, stream: int) -> Array:
     """Work on the stream comes after whatever its library has begun on the tensor."""
+    if getattr(tensor, "is_neg", bool)():
+        raise BufferError("DLPack cannot describe a negated view: pass `tensor.resolve_neg()`")
     capsule = tensor.__dlpack__(stream=stream)
     _relabel(capsule, _CPU, 0)
     return np.from_dlpack(_Capsule(capsule, (_CPU, 0)))
+
+
+def note_change(tensor: Any) -> None:
+    """So that autograd notices, if it had saved the tensor."""
+    if (library := library_of(tensor)).__name__ == "torch":
+        library.autograd.graph.increment_version(tensor)
 
 
 def exported(description: Array, like: Any, device: int) -> Any:
@@ -91,4 +99,4 @@ class _Capsule:
 def _relabel(capsule: object, kind: int, number: int) -> None:
     """A `DLManagedTensor` begins with the pointer to its data, and then its device."""
     device = _pointer(capsule, b"dltensor") + ctypes.sizeof(ctypes.c_void_p)
-    (ctypes.c_int32 * 2).from_address(device)[:] = kind, number
+    (ctypes.c_int32 * 2).from_address(device)[:] = [kind, number]
