@@ -21,6 +21,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tuner.measure.cores import Cores
 from tuner.measure.messages import Limits, Request, Result, Workload
 from tuner.measure.observing import MARK, Subject, filling_empty, observe, rest, rounding_noise
 from tuner.measure.outputs import Output, difference, outputs_of
@@ -35,6 +36,7 @@ _MOST_REPEATS = 25
 _SPARE_BYTES = 1 << 30
 _BYTES_PER_THREAD = 64 << 20
 _WARMING_SECONDS = 30
+_RETRIES, _SHORT_SECONDS = 2, 0.02
 
 
 class _NotBuilt(Exception):
@@ -44,8 +46,8 @@ class _NotBuilt(Exception):
 class _Loaded:
     """One workload, ready to run on."""
 
-    def __init__(self, workload: Workload, contents: Array) -> None:
-        self.workload = workload
+    def __init__(self, workload: Workload, contents: Array, cores: Cores) -> None:
+        self.workload, self._cores = workload, cores
         self.interface = Interface.from_json(workload.interface)
         self.copies = Copies(workload.inputs, contents)
         self.expected: list[Output] = []
@@ -67,7 +69,7 @@ class _Loaded:
                     return observe(self._subject(kernel, limits), self.workload.math)[0]
                 if request.action == "noise":
                     return rounding_noise(self._subject(kernel, limits), self.workload.math)
-                return self._time(kernel, limits, request.action == "time_regions")
+                return self._undisturbed(kernel, limits, request.action == "time_regions")
         except MemoryError:
             return Result("out_of_memory", "it needed too much memory")
         except _NotBuilt as error:
@@ -117,6 +119,20 @@ class _Loaded:
             return result, time.perf_counter() - start
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
+
+    def _undisturbed(self, kernel: Kernel, limits: Limits, with_regions: bool) -> Result:
+        """A short measurement of threads is made again if their cores have moved apart."""
+        if not kernel.about["parallel"] and not kernel.about["blas"]:
+            return self._time(kernel, limits, with_regions)
+        self._cores.wait()
+        best = self._time(kernel, limits, with_regions)
+        for _ in range(_RETRIES if best.ok and best.seconds < _SHORT_SECONDS else 0):
+            if self._cores.are_near():
+                break
+            self._cores.wait()
+            again = self._time(kernel, replace(limits, checks="none"), with_regions)
+            best = min(best, again, key=lambda one: one.seconds)
+        return best
 
     def _time(self, kernel: Kernel, limits: Limits, with_regions: bool) -> Result:
         times: list[float] = []
@@ -202,12 +218,12 @@ def serve(connection: Connection, arrays: int) -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
     _start_bridge()
     rest()
-    loaded = None
+    loaded, cores = None, Cores()
     while True:
         message = connection.recv()
         if isinstance(message, Workload):
             loaded = None  # frees the old arrays before the new ones are made
-            loaded = _Loaded(message, _contents(arrays))
+            loaded = _Loaded(message, _contents(arrays), cores)
             connection.send(None)
         else:
             assert loaded is not None

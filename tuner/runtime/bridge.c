@@ -179,6 +179,27 @@ static int parallel(tn_context *cx, tn_share *share, const void *given, int64_t 
     return run_job(&((call *)cx)->team, (job){share, given, low, high, chunk}, work);
 }
 
+/* See measure/cores.py. */
+double tuner_round_trip(void) {
+    enum { TRIPS = 100, PATIENCE = 1 << 19 };
+    static APART int64_t ball;
+    double seconds = __builtin_inf();
+    if (forked || most_threads < 2 || omp_get_max_threads() < 2) return 0;
+    ball = 0;
+#pragma omp parallel num_threads(most_threads < omp_get_max_threads() ? most_threads : omp_get_max_threads())
+    {
+        int64_t turn = omp_get_thread_num(), spins = 0;
+        double began = 0;
+        for (; turn < 2 * TRIPS + 3 && omp_get_thread_num() < 2 && spins < PATIENCE; spins++)
+            if (__atomic_load_n(&ball, __ATOMIC_ACQUIRE) == turn) {
+                if (turn == 2) began = now();
+                if (turn == 2 * TRIPS + 2) seconds = (now() - began) / TRIPS;
+                __atomic_store_n(&ball, turn + 1, __ATOMIC_RELEASE), turn += 2;
+            }
+    }
+    return seconds;
+}
+
 /* BLAS: the one that NumPy has loaded, held to one thread and called from ours. */
 
 static struct { void *gemm[2], *gemv[2]; void (*set_threads)(int); int (*threads)(void); int wide; } blas;
