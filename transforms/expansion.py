@@ -9,7 +9,7 @@ from tuner.transforms import build, walk
 from tuner.transforms.expr import INDEX, Buffer, Expr, Load, Op
 from tuner.transforms.ir import Alloc, Body, For, Let, Stmt, Store
 from tuner.transforms.loops import Changing, Refusal, exposed_buffers, extent, relocated
-from tuner.transforms.renaming import Renamer
+from tuner.transforms.renaming import Renamer, binders
 from tuner.transforms.scope import Scope
 
 
@@ -50,12 +50,16 @@ def expanded(
     count = count or scope.facts.maximum(extent(loop), build.const(0))
     slot = build.sub(loop.var, loop.lower)
     changing, exposed = Changing.within((loop,), scope), exposed_buffers(loop.body, scope.overlaps)
+    buffers = (thing for thing in binders(loop.body) if isinstance(thing, Buffer))
+    sizing = walk.variables(*(size for buffer in buffers for size in walk.geometry(buffer)))
     allocs: list[Stmt] = []
     done: list[Stmt] = []
     rest = loop.body
     while rest:
         stmt, rest = rest[0], rest[1:]
         if isinstance(stmt, Let) and stmt.var.name in chosen:
+            if stmt.var in sizing:
+                raise Refusal(f"{stmt.var.name} is the size of an array, which cannot be a load")
             wide = Buffer(names.name(stmt.var.name), stmt.var.dtype, (count,))
             done.append(Store(wide, (slot,), stmt.value, span=stmt.span))
             rest = walk.Substitution({stmt.var: Load(wide, (slot,))}).body(rest)

@@ -5,8 +5,10 @@ import pytest
 
 import tuner
 from tests.support import agree, normal
+from tests.transforms.compiled import matches
 from tuner import pipeline
 from tuner.transforms.printer import show_program
+from tuner.transforms.steps import Fuse, Parallelise
 
 SHIFTS = np.array([0, 1, -1])
 
@@ -172,3 +174,16 @@ def test_a_product_with_very_few_long_rows_is_one_expression():
 
     assert "over k" not in shown(mixed, normal(2, 3), normal(3, 301))
     agree(mixed, lambda: (normal(2, 3), normal(3, 301)))
+
+
+def test_a_size_that_each_column_works_out_stays_a_scalar():
+    def running_counts(bins):
+        out = np.empty((bins.shape[1], 20))
+        for column in range(bins.shape[1]):
+            out[column] = np.cumsum(np.bincount(bins[:, column], minlength=20))
+        return out
+
+    def arguments(rows):
+        return (np.random.default_rng(0).integers(20, size=(rows, 28), dtype=np.uint8),)
+
+    matches(running_counts, arguments, [(50,)], (Fuse(), Parallelise("free")))
