@@ -26,8 +26,11 @@ MEMBERS = 4
 """Networks that are trained apart. With so little data, any one of them has learnt much chance."""
 
 PART = 12
-DIMENSIONS = MEMBERS * PART
-"""The length of a subgraph's embedding, which has a part from each member."""
+COMPONENTS = 24
+"""Principal components of the pooled features. They keep apart what training saw no cause to."""
+
+DIMENSIONS = MEMBERS * PART + COMPONENTS
+"""The length of a subgraph's embedding. The members' parts count as much as the components."""
 
 STATE = 32
 HIDDEN = 64
@@ -55,6 +58,8 @@ def _shapes() -> dict[str, tuple[int, ...]]:
         shapes[f"{name}.weight"], shapes[f"{name}.bias"] = (MEMBERS, *shape), (MEMBERS, shape[0])
     for n in range(ROUNDS):
         shapes[f"rounds.{n}.gates"] = (MEMBERS, inputs.RELATIONS, STATE)
+    shapes["components.weight"] = (1, COMPONENTS, inputs.OVERVIEW_WIDTH)
+    shapes["components.bias"] = (1, COMPONENTS)
     for kind, names in inputs.COLUMNS.items():
         shapes[f"{kind}.mean"] = shapes[f"{kind}.scale"] = (len(names),)
     return shapes
@@ -115,7 +120,8 @@ class Encoder:
         hidden = np.maximum(self._linear("mix", np.concatenate([pooled, overview], axis=1)), 0)
         parts = self._linear("leave", hidden) + self._linear("skip", overview)
         loops = {role: _joined(states[:1, node]) for role, node in graph.roles}
-        return Embedding(_joined(parts), loops)
+        halves = _joined(parts), _joined(self._linear("components", overview[:1]))
+        return Embedding(np.concatenate(halves) * np.float32(0.5**0.5), loops)
 
     def _round(self, name: str, states: Matrix, given: Inputs) -> Matrix:
         messages = states[:, given.sources] * self._weights[f"{name}.gates"][:, given.relations]

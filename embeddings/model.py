@@ -11,7 +11,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.nn import MessagePassing, global_add_pool
 
 from tuner.embeddings import inputs
-from tuner.embeddings.encoder import HIDDEN, PART, ROUNDS, STATE, Encoder
+from tuner.embeddings.encoder import COMPONENTS, HIDDEN, PART, ROUNDS, STATE, Encoder
 from tuner.embeddings.graph import Graph
 from tuner.embeddings.inputs import Matrix
 
@@ -76,7 +76,12 @@ class Network(nn.Module):
         return functional.normalize(vectors, dim=1), states
 
 
-def encoder_of(members: Sequence[Network], scales: Mapping[str, Matrix]) -> Encoder:
+def encoder_of(members: Sequence[Network], scales: Mapping[str, Matrix], batch: Batch) -> Encoder:
+    """Its principal components are those of the batch. A few cases have fewer, and zeros follow."""
+    centre = batch.overview.mean(dim=0)
+    axes = torch.linalg.svd(batch.overview - centre, full_matrices=False).Vh[:COMPONENTS]
+    axes = functional.pad(axes, (0, 0, 0, COMPONENTS - len(axes)))[None]
+    components = {"components.weight": axes.numpy(), "components.bias": (-axes @ centre).numpy()}
     states = [member.state_dict() for member in members]
     weights = {name: torch.stack([state[name] for state in states]).numpy() for name in states[0]}
-    return Encoder({**weights, **scales})
+    return Encoder({**weights, **components, **scales})

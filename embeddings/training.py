@@ -145,8 +145,8 @@ def fit(
         batch = batch_of(graphs, scales)
         members = [Network() for _ in range(MEMBERS)]
         last = [_descend(one, _Objective(examples), batch, epochs, tick) for one in members]
-    losses = {name: sum(one[name] for one in last) / MEMBERS for name in last[0]}
-    return encoder_of(members, scales), losses
+        encoder = encoder_of(members, scales, batch)
+    return encoder, {name: sum(one[name] for one in last) / MEMBERS for name in last[0]}
 
 
 def _descend(

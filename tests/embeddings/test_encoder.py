@@ -7,7 +7,7 @@ import safetensors.numpy
 import torch
 
 from tests.embeddings import nests
-from tuner.embeddings.encoder import DIMENSIONS, MEMBERS, Encoder
+from tuner.embeddings.encoder import COMPONENTS, DIMENSIONS, MEMBERS, Encoder
 from tuner.embeddings.inputs import fit_scales
 from tuner.embeddings.model import Network, batch_of, encoder_of
 
@@ -24,9 +24,13 @@ def members():
     return [Network().eval() for _ in range(MEMBERS)]
 
 
+def encoder(members, graphs):
+    return encoder_of(members, fit_scales(graphs), batch_of(graphs, fit_scales(graphs)))
+
+
 @pytest.fixture
 def weights(members, graphs, tmp_path):
-    encoder_of(members, fit_scales(graphs)).save(tmp_path / "weights.safetensors")
+    encoder(members, graphs).save(tmp_path / "weights.safetensors")
     return tmp_path / "weights.safetensors"
 
 
@@ -44,13 +48,20 @@ def test_numpy_computes_what_torch_does(members, graphs, weights):
     for graph, vector, first in zip(graphs, vectors, batch.ptr, strict=False):
         embedding = Encoder.load(weights).embed(graph)
         assert (embedding.vector.dtype, embedding.vector.shape) == (np.float32, (DIMENSIONS,))
-        np.testing.assert_allclose(embedding.vector, vector, atol=1e-5)
+        np.testing.assert_allclose(embedding.vector[: len(vector)] * 2**0.5, vector, atol=1e-5)
         for role, node in graph.roles:
             np.testing.assert_allclose(embedding.loops[role], loops[first + node], atol=1e-5)
 
 
+def test_the_components_keep_the_angles_between_a_few_cases_features(graphs, weights):
+    rows = batch_of(graphs, fit_scales(graphs)).overview
+    rows = torch.nn.functional.normalize(rows - rows.mean(dim=0), dim=1)
+    ends = np.array([Encoder.load(weights).embed(graph).vector[-COMPONENTS:] for graph in graphs])
+    np.testing.assert_allclose(2 * ends @ ends.T, rows @ rows.T, atol=1e-4)
+
+
 def test_the_version_follows_the_weights(members, graphs, weights):
-    version = encoder_of(members, fit_scales(graphs)).version
+    version = encoder(members, graphs).version
     assert Encoder.load(weights).version == version
     assert weights.stat().st_size < 5_000_000
     rewrite(weights, "skip.bias", lambda bias: bias + 1)
