@@ -17,7 +17,7 @@ from tuner.transforms.steps.gpu.kernels import has_host_loops
 
 ON_THE_CPU = {
     "affine_gap_align": "too little of its work can run in parallel",
-    "ldl_skyline": "too little of its work can run in parallel",
+    "ldl_skyline": "too short to repay launching",
     "local_kriging": "too short to repay launching",
 }
 PARALLEL = [name for name in NAMES if name not in ON_THE_CPU]

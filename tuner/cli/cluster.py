@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import os
 import pickle
 import platform
@@ -38,6 +39,9 @@ class Cluster:
             get_address_host_port(address)
         except ValueError as error:
             raise Stop(f"--scheduler needs an address like tcp://HOST:8786 ({error})") from error
+        # Dask logs a traceback for each failed connection, which we report in a line.
+        for handler in logging.getLogger("distributed").handlers:
+            handler.setLevel(logging.CRITICAL)
         self._address = address
         self._empty = False
         # Dask forgets a task whose future is dropped.

@@ -11,7 +11,7 @@ cubins = Path(os.environ["TUNER_CACHE"], "kernels").glob("*.cubin")
 cubin = next(path for path in cubins if path.read_bytes().startswith(code))
 library, source = cubin.with_suffix(".so"), cubin.with_suffix(".cu").read_text()
 if not library.exists():
-    names = re.findall(r"__global__ void(?: __launch_bounds__\(\d+\))?\s+(\w+)", source)
+    names = re.findall(r"__global__ void(?: __launch_bounds__\(.*\))?\s+(\w+)", source)
     text = "\n".join([source, *(f"KERNEL({name})" for name in names)])
     partial = library.with_suffix(f".{os.getpid()}")
     options = ["-std=c++17", "-shared", "-fPIC", "-w", "-ffp-contract=off", "-Wl,-Bsymbolic"]

@@ -39,7 +39,8 @@ typedef unsigned long long uint64_t;
 #define TN_INF __int_as_float(0x7f800000)
 #define TN_NAN __int_as_float(0x7fc00000)""",
     function="static __device__ __forceinline__",
-    kernel='extern "C" __global__ void __launch_bounds__({threads})',
+    # Without the 1, ptxas spills a few registers so that one more block may fit.
+    kernel='extern "C" __global__ void __launch_bounds__({threads}, 1)',
     memory="",
     shared="__shared__",
     restrict="__restrict__",
