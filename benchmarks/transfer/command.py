@@ -49,7 +49,8 @@ def _parser() -> argparse.ArgumentParser:
     real.add_argument("paths", nargs="*", type=Path, help="such as tests/programs")
     real.add_argument("--only", nargs="+", default=[], metavar="NAME", help="these functions")
     real.add_argument("--every", type=int, default=1, metavar="N", help="every Nth function")
-    real.add_argument("--trials", type=int, default=100, help="of each of the long searches")
+    real.add_argument("--trials", type=int, default=100, help="of our long search")
+    real.add_argument("--cold", type=int, metavar="N", help="Optuna's trials; by default as many")
     real.add_argument("--scale", type=float, help="for the examples that take one")
     return parser
 
@@ -61,6 +62,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error("--folds must be 2 or more, and --epochs positive")
     if options.mode == "live" and (options.trials <= live.FEW or options.every < 1):
         parser.error(f"--trials must be over {live.FEW}, and --every positive")
+    if options.mode == "live":
+        options.cold = options.trials if options.cold is None else max(options.cold, 0)
     if options.db and not options.db.is_file():
         parser.error(f"{options.db}: no such file")
     try:
@@ -95,7 +98,7 @@ def _search(table: Table, options: argparse.Namespace) -> int:
     results = {}
     for source, name in functions[:: options.every]:
         family = name.partition("__")[0] or name
-        label = f"live {source.path.stem}.{name} {options.trials} {options.scale}"
+        label = f"live {source.path.stem}.{name} {options.trials} {options.cold} {options.scale}"
         try:
             with without(table, family, options.db is None):
                 results[family, name] = table.remembered(
@@ -115,7 +118,7 @@ def _measure(source: Source, name: str, options: argparse.Namespace) -> dict[str
         example = example_of(module, source.path, name)
         size = {"scale": options.scale} if options.scale and example.scalable else {}
         call = Invocation(inspect.unwrap(example.function), example.arguments(**size), {}, "safe")
-        return live.measure(call, options.trials, options.seed)
+        return live.measure(call, options.trials, options.cold, options.seed)
 
 
 @contextmanager

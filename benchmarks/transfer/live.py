@@ -69,7 +69,7 @@ class _ColdStudy(Study):
             self._optuna.teach(candidate.recipe, seconds)
 
 
-def measure(invocation: Invocation, trials: int, seed: int) -> dict[str, Any]:
+def measure(invocation: Invocation, trials: int, cold_trials: int, seed: int) -> dict[str, Any]:
     """Seconds by trials, for "ours" and for "cold". Every search starts with an empty database."""
     prepared = invocation.prepare()
     with tempfile.TemporaryDirectory() as name, deep_stack():
@@ -81,7 +81,7 @@ def measure(invocation: Invocation, trials: int, seed: int) -> dict[str, Any]:
             )
         with Runner() as runner, Database(folder / "cold.db") as database:
             harness = Harness(invocation, prepared, runner, patience=1.0)
-            cold = _from_cold(harness, cases, database, trials, seed)
+            cold = _from_cold(harness, cases, database, cold_trials, seed) if cold_trials else {}
             seconds = _timed(harness, cases, list(dict.fromkeys([*ours.values(), *cold.values()])))
     return {
         side: {str(count): seconds[lineup] for count, lineup in found.items()}
@@ -140,26 +140,27 @@ def _needed(cold: Mapping[str, float], seconds: float) -> str:
 
 
 def report(results: Mapping[tuple[str, str], Mapping[str, Any]], trials: int) -> Iterator[str]:
-    """`results` are by family and name. The reference is the faster of the two long searches."""
+    """`results` are by family and name. The reference is the faster of the two longest searches."""
     counts = list(next(iter(results.values()))["cold"])
     columns = [("ours", "0"), ("ours", str(FEW)), *(("cold", count) for count in counts)]
+    longest = [("ours", str(trials)), *(("cold", count) for count in counts[-1:])]
     regrets = np.log(
         [
-            [one[side][count] / min(one[s][str(trials)] for s in one) for side, count in columns]
+            [one[side][count] / min(one[s][n] for s, n in longest) for side, count in columns]
             for one in results.values()
         ]
     )
-    shown = [0, 1, columns.index(("cold", str(FEW))), len(columns) - 1]
-    rows = {
-        name: [
-            *(f"{100 * np.exp(-row[k]):.0f}" for k in shown),
-            _needed(one["cold"], one["ours"][str(FEW)]),
-        ]
-        for ((_, name), one), row in zip(results.items(), regrets, strict=True)
-    }
+    shown = [k for k, pair in enumerate(columns) if pair[1] in ("0", str(FEW)) or pair in longest]
+    heads = [f"{side.title()}, {count}" for side, count in map(columns.__getitem__, shown)]
     draws = resampled([family for family, _ in results], regrets)
-    overall = _needed(dict(zip(counts, 1 / draws[0, 2:], strict=True)), 1 / draws[0, 1])
-    rows["Geometric mean"] = [*(Estimate.of(draws[:, k]).share() for k in shown), overall]
+    rows = {
+        name: [f"{100 * np.exp(-row[k]):.0f}" for k in shown]
+        for (_, name), row in zip(results, regrets, strict=True)
+    }
+    rows["Geometric mean"] = [Estimate.of(draws[:, k]).share() for k in shown]
+    if counts:
+        heads.append(f"Cold trials to match our {FEW}")
+        for cells, times in zip(rows.values(), [*np.exp(regrets), 1 / draws[0]], strict=True):
+            cells.append(_needed(dict(zip(counts, times[2:], strict=True)), times[1]))
     yield f"Percent of the speed of a {trials}-trial search\n"
-    heads = ["Ours, 0", f"Ours, {FEW}", f"Cold, {FEW}", f"Cold, {trials}"]
-    yield from markdown(["Function", *heads, f"Cold trials to match our {FEW}"], rows)
+    yield from markdown(["Function", *heads], rows)
