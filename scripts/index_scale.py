@@ -52,7 +52,8 @@ def fill(path: Path, count: int, encoder: Encoder, queries: list[Graph]) -> None
         ):
             case = records.cases[original]
             own = [
-                replace(one, case=key) for one in times[case.key][: None if key in reached else 2]
+                replace(one, case=key)
+                for one in times.get(case.key, [])[: None if key in reached else 2]
             ]
             batch += [
                 replace(texts[case.subgraph], key=key),

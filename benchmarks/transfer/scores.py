@@ -22,6 +22,7 @@ Times: TypeAlias = Mapping[str, float]
 _RESAMPLES = 2000
 _CONTENDER = 1.5
 _CLOSEST = 5
+_LONG = 5e-4
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,14 +57,15 @@ def resampled(families: Sequence[str], regrets: Floats) -> Floats:
     return np.exp(-(weights / weights.sum(axis=1, keepdims=True)) @ regrets)
 
 
-def two_passes(table: Table, example: Example, random: np.random.Generator) -> tuple[Times, Times]:
-    """A cell has its least pass and its median one. A coin decides which is which."""
-    pairs: dict[float, list[float]] = {}
-    for key, least in example.seconds.items():
-        both = [least, least * (1 + table.spreads[example.graph.key, key])]
-        pairs.setdefault(least, both if random.random() < 0.5 else both[::-1])
-    first, second = ({key: pairs[t][k] for key, t in example.seconds.items()} for k in (0, 1))
-    return first, second
+def passes(table: Table, example: Example, split: bool) -> list[tuple[Times, Times]]:
+    """What to choose on and to score on. With `split`, the least and the median pass take turns."""
+    least = example.seconds
+    median = {key: t * (1 + table.spreads[example.graph.key, key]) for key, t in least.items()}
+    return [(least, median), (median, least)] if split else [(least, least)]
+
+
+def mean_regret(tried: Sequence[str], pairs: Sequence[tuple[Times, Times]]) -> float:
+    return sum(regret(tried, *pair) for pair in pairs) / len(pairs)
 
 
 def regret(tried: Sequence[str], choosing: Times, scoring: Times) -> float:
@@ -73,19 +75,24 @@ def regret(tried: Sequence[str], choosing: Times, scoring: Times) -> float:
     return math.log(scoring.get(winner, max(scoring.values())) / scoring[best])
 
 
-def draws(table: Table, chosen: Sequence[str], split: bool) -> dict[str, Floats]:
-    """For each method, what `resampled` gives, with a column for each of `TRIALS`."""
-    random = np.random.default_rng(table.seed)
+def draws(
+    table: Table, chosen: Sequence[str], split: bool, shortest: float = 0.0
+) -> dict[str, Floats]:
+    """For each method, what `resampled` gives, with a column for each of `TRIALS`.
+
+    Only the cases count whose best time is `shortest` or more.
+    """
     held = [example for fold in table.folds for example in fold.held]
-    passes = [two_passes(table, e, random) if split else (e.seconds, e.seconds) for e in held]
+    pairs = [passes(table, example, split) for example in held]
+    kept = [k for k, example in enumerate(held) if min(example.seconds.values()) >= shortest]
     found = {}
     for method in chosen:
         proposals = [one for fold in table.folds for one in methods.proposals(table, fold, method)]
         regrets = [
-            [regret(proposal.tried(example, trials), *times) for trials in TRIALS]
-            for example, proposal, times in zip(held, proposals, passes, strict=True)
+            [mean_regret(proposals[k].tried(held[k], trials), pairs[k]) for trials in TRIALS]
+            for k in kept
         ]
-        found[method] = resampled([example.family for example in held], np.array(regrets))
+        found[method] = resampled([held[k].family for k in kept], np.array(regrets))
     return found
 
 
@@ -97,8 +104,11 @@ def markdown(heads: Sequence[object], rows: Mapping[str, Sequence[str]]) -> Iter
 
 def report(table: Table, chosen: Sequence[str]) -> Iterator[str]:
     yield from _about(table)
-    for split, title in ((False, "Least times"), (True, "Chosen on one pass, scored on another")):
-        found = draws(table, chosen, split)
+    views = [("Least times", False, 0.0), ("Chosen on one pass, scored on another", True, 0.0)]
+    if any(min(example.seconds.values()) >= _LONG for example in table.examples):
+        views.append((f"Least times of {1e3 * _LONG} ms or more", False, _LONG))
+    for title, split, shortest in views:
+        found = draws(table, chosen, split, shortest)
         yield f"{title}: percent of the best known speed, by trials\n"
         shares = {name: [Estimate.of(c).share() for c in found[name].T] for name in chosen}
         yield from markdown(["Recipes from", *TRIALS], shares)
@@ -130,10 +140,7 @@ def _about(table: Table) -> Iterator[str]:
         f"above the least, and {high:.1%} at the 90th percentile."
     )
     five = evaluation.fixed_set(examples).order[:5]
-    random = np.random.default_rng(table.seed)
-    regrets = [
-        [evaluation.regret(e, five), regret(five, *two_passes(table, e, random))] for e in examples
-    ]
+    regrets = [[mean_regret(five, passes(table, e, s)) for s in (False, True)] for e in examples]
     gains = 1 / resampled([example.family for example in examples], np.array(regrets)) - 1
     least, split = (Estimate.of(column).share() for column in gains.T)
     yield (

@@ -1,6 +1,7 @@
 """Transfer with the weights and records that ship, on the machine that they were measured on."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from tuner.measure.messages import Result
 from tuner.pipeline import Choice
 from tuner.runtime import host
 from tuner.search.cases import cases_of
+from tuner.search.indexing import index_of_starter
 from tuner.search.ledger import Ledger
 from tuner.search.neighbours import Neighbourhood
 from tuner.search.transfer import Advice
@@ -94,3 +96,18 @@ def test_the_lengths_of_its_rows_decide_a_sparse_products_schedule():
     assert skewed[0] in ("balanced", "dynamic")
     assert "static" not in skewed
     assert "dynamic" in skewed
+
+
+def test_no_held_out_function_is_a_family_of_the_starter_records(records):
+    root = Path(__file__).parents[2]
+    held_out = [*root.glob("tests/programs/*.py"), *root.glob("benchmarks/kernels/*.py")]
+    assert len(held_out) >= 60
+    assert not {path.stem for path in held_out} & {case.family for case in records.cases}
+
+
+def test_another_encoders_vectors_of_the_starter_records_are_made_once(records):
+    encoder, few = Encoder.load(), records.cases[:5]
+    query = encoder.embed(Graph.from_json(few[3].graph)).vector
+    for cases in (lambda: few, pytest.fail):
+        index = index_of_starter(cases, Path(__file__), encoder)
+        assert index.nearest(query, 1)[0][0] == few[3].key

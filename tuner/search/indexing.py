@@ -85,6 +85,19 @@ def index_of(database: Database, encoder: Encoder) -> Index:
     return index
 
 
+def index_of_starter(
+    cases: Callable[[], Iterable[CaseRecord]], file: Path, encoder: Encoder
+) -> Index:
+    """For an encoder that the starter records in `file` have no vectors of."""
+    content = file.read_bytes() if file.is_file() else b""
+    name = hashlib.sha256(content + encoder.version.encode()).hexdigest()[:32]
+    path = files.folder() / "indexes" / f"{name}.safetensors"
+    if not (table := _load(path, encoder)).cases and (made := embed(cases(), encoder)):
+        table = VectorTable(tuple(e.case for e in made), np.stack([e.vector for e in made]))
+        _save(path, encoder, table)
+    return Index(table.cases, table.vectors)
+
+
 def _embed_some(database: Database, encoder: Encoder) -> list[EmbeddingRecord]:
     return embed(database.cases_without_embedding(encoder.version, JSON_START, BATCH), encoder)
 

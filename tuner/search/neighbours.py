@@ -21,7 +21,7 @@ from tuner.embeddings.outlines import Outlines
 from tuner.embeddings.probes import outline
 from tuner.embeddings.ranking import NEIGHBOURS
 from tuner.runtime import targets
-from tuner.search.indexing import embed, index_of
+from tuner.search.indexing import index_of, index_of_starter
 from tuner.transforms import recipe as recipes
 from tuner.transforms.machine import Device
 from tuner.transforms.recipe import Recipe
@@ -94,8 +94,9 @@ def _starter_index(encoder: Encoder) -> tuple[starter.Starter, Index]:
         if (table := shipped.vectors(encoder.version)) is not None:
             indexes[encoder.version] = Index(table.cases, table.vectors)
         else:
-            made = embed(shipped.cases().values(), encoder)
-            indexes[encoder.version] = Index([e.case for e in made], [e.vector for e in made])
+            indexes[encoder.version] = index_of_starter(
+                lambda: shipped.cases().values(), starter.PATH, encoder
+            )
     return shipped, indexes[encoder.version]
 
 
