@@ -40,6 +40,7 @@ from tuner.transforms.ir import (
 from tuner.transforms.operations import DIVISIONS, MATHS
 from tuner.transforms.walk import (
     bodies,
+    count_nodes,
     counters,
     defined,
     expressions,
@@ -78,7 +79,7 @@ def _all_mentions(stmt: Stmt) -> Iterator[str]:
 
 
 def _size(stmt: Stmt) -> int:
-    return sum(1 for _ in subexpressions(*expressions(stmt)))
+    return count_nodes(*expressions(stmt))
 
 
 def _is_magnitude(value: Expr) -> bool:

@@ -78,7 +78,7 @@ def _paths(body: Body) -> list[Path]:
 
 def _weight(path: Path) -> tuple[int, int]:
     exprs = (expr for stmt in walk.statements(path[-1].body) for expr in walk.expressions(stmt))
-    return len(path), sum(1 for _ in walk.subexpressions(*exprs))
+    return len(path), walk.count_nodes(*exprs)
 
 
 def _in_nest(paths: list[Path], kinds: Mapping[str, str]) -> Iterator[tuple[str, For]]:

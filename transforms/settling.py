@@ -186,7 +186,7 @@ def _until_still(step: list[Stmt], counter: Var, label: str) -> Body:
     moving, later, tests = {counter}, dict[Var, Expr](), list[Expr]()
     for position, stmt in enumerate(step):
         value = walk.substitute(walk.expressions(stmt)[0], later)
-        if sum(1 for _ in walk.subexpressions(value)) > _LARGEST_TEST:
+        if walk.count_nodes(value) > _LARGEST_TEST:
             raise Refusal("the test would cost too much")
         if not isinstance(stmt, Let):
             tests.append(value)

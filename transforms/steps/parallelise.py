@@ -180,7 +180,7 @@ def _work(body: Body, ranges: dict[Var, tuple[Expr, Expr]], root: For) -> Expr:
     """Roughly how many operations the statements do, in terms of what is known before `root`."""
     total: list[Expr | int] = []
     for stmt in body:
-        total.append(sum(1 for _ in walk.subexpressions(*walk.expressions(stmt))))
+        total.append(walk.count_nodes(*walk.expressions(stmt)))
         trips: Expr | int = _UNKNOWN_TRIPS if isinstance(stmt, While) else 1
         inside = ranges
         if isinstance(stmt, For):

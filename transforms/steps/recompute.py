@@ -73,9 +73,7 @@ class Recompute(Step):
             return expr
 
         changed = walk.rewrite_expressions(later, computed)
-        sizes = (
-            len(list(walk.subexpressions(*walk.expressions(s)))) for s in walk.statements(changed)
-        )
+        sizes = (walk.count_nodes(*walk.expressions(s)) for s in walk.statements(changed))
         if max(sizes) > _LARGEST:
             return body
         return (*(s for s in body[: users[0]] if s != alloc), *changed, *body[users[-1] + 1 :])

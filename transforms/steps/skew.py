@@ -38,7 +38,7 @@ class Skew(Step):
                 return None
             rows = Rows.of(by_row(loop, scope, names), scope)
             exprs = (e for stmt in walk.statements(loop.body) for e in walk.expressions(stmt))
-            if self.rows * sum(1 for _ in walk.subexpressions(*exprs)) > _MOST_NODES:
+            if self.rows * walk.count_nodes(*exprs) > _MOST_NODES:
                 raise Refusal(f"loop {loop.var.name} is too large to unroll")
             if self.tile:
                 return by_diagonals(rows, self.rows, self.tile, scope, names)

@@ -57,7 +57,7 @@ class UnrollJam(Step):
     def _unrolled(self, loop: For, scope: Scope, names: Renamer) -> Body:
         require_plain(loop)
         exprs = (expr for stmt in walk.statements(loop.body) for expr in walk.expressions(stmt))
-        if self.factor * sum(1 for _ in walk.subexpressions(*exprs)) > _MOST_NODES:
+        if self.factor * walk.count_nodes(*exprs) > _MOST_NODES:
             raise Refusal(f"loop {loop.var.name} is too large to unroll")
         lets, loop = pinned(loop, names)
         group, groups = names.var(loop.var.name), build.floordiv(extent(loop), self.factor)

@@ -10,7 +10,15 @@ from tuner.transforms.ir import Body, Call, For, Let, While
 from tuner.transforms.machine import Machine
 from tuner.transforms.operations import DIVISIONS, MATHS
 from tuner.transforms.strides import lanes
-from tuner.transforms.walk import bodies, expressions, loads, subexpressions, substitute, variables
+from tuner.transforms.walk import (
+    bodies,
+    count_nodes,
+    expressions,
+    loads,
+    subexpressions,
+    substitute,
+    variables,
+)
 
 WORTH_THREADS = 12_000.0
 """Instructions. Handing a loop to threads that stand by takes up to a microsecond."""
@@ -38,13 +46,13 @@ def work(body: Body, machine: Machine, typical: Mapping[Var, Expr | None] | None
         if loads(expr) or len(known) < len(inner):
             return None
         value = substitute(expr, known)
-        return value if sum(1 for _ in subexpressions(value)) <= _LARGEST_ESTIMATE else None
+        return value if count_nodes(value) <= _LARGEST_ESTIMATE else None
 
     def unclipped(bound: Expr, clip: str) -> Expr:
         """A share of a range whose ends are unknown counts as the whole range."""
         parts = bound.args if isinstance(bound, Op) and bound.name == clip else ()
         known = [part for part in parts if estimate(part) is not None]
-        return min(known, key=lambda part: len(list(subexpressions(part))), default=bound)
+        return min(known, key=count_nodes, default=bound)
 
     for stmt in body:
         fixed += 1 + sum(map(_weight, subexpressions(*expressions(stmt))))

@@ -12,7 +12,7 @@ from tuner.transforms import build
 from tuner.transforms.bounds import Facts
 from tuner.transforms.expr import INDEX, TRUE, ZERO, Affine, Buffer, Const, Expr, Load, Op, Var
 from tuner.transforms.ir import ValueRange
-from tuner.transforms.walk import loads, rewrite, subexpressions, substitute, variables
+from tuner.transforms.walk import count_nodes, loads, rewrite, subexpressions, substitute, variables
 
 _SPECIAL: dict[str, Any] = {
     "select": lambda condition, a, b: a if condition else b,
@@ -58,7 +58,7 @@ class Assumptions:
     def define(self, var: Var, value: Expr) -> None:
         self.definitions[var] = value
         expanded = self.on_entry(value)
-        if expanded is not None and sum(1 for _ in subexpressions(expanded)) <= _LARGEST_GUARD:
+        if expanded is not None and count_nodes(expanded) <= _LARGEST_GUARD:
             self._from_entry[var] = expanded
 
     def on_entry(self, expr: Expr) -> Expr | None:

@@ -110,4 +110,4 @@ def _named(run: Body, names: Iterator[str]) -> Body:
 
 
 def _is_long(op: Op) -> bool:
-    return op.name in MATHS or len(list(walk.subexpressions(op))) >= _WORTH_A_NAME
+    return op.name in MATHS or walk.count_nodes(op) >= _WORTH_A_NAME
