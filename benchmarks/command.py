@@ -139,7 +139,7 @@ def _run(
     out = sys.stderr if options.json else sys.stdout
     journal, results, roof = _Journal(options.resume, settings), [], None
     if any(case.suite == "kernels" for case in chosen):
-        roof = roofline.measure(settings.cache)
+        roof = roofline.measure()
         print(report.describe_roof(roof), file=out)
     for suite in dict.fromkeys(case.suite for case in chosen):
         own = [case for case in chosen if case.suite == suite]

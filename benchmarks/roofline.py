@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import native
+from tuner.reports import peaks
 
 _FOOTPRINTS = tuple(1 << power for power in range(17, 29))
-_BYTES_PER_RUN = 1 << 28
-_ALIGNMENT = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,16 +33,6 @@ class Roof:
         return max(operations / (self.flops * 8 / width), traffic / self.bandwidth(footprint))
 
 
-def measure(cache: Path) -> Roof:
-    library = native.build(Path(__file__).with_suffix(".c"), cache, ["-ffp-contract=fast"])
-    library.arithmetic.argtypes = [ctypes.c_long]
-    library.traffic.argtypes = [ctypes.c_void_p, *[ctypes.c_long] * 3]
-    library.arithmetic.restype = library.traffic.restype = ctypes.c_double
-    data = np.ones((_FOOTPRINTS[-1] + _ALIGNMENT) // 8)
-    address = data.ctypes.data + -data.ctypes.data % _ALIGNMENT
-
-    def bandwidth(size: int) -> float:
-        return max(library.traffic(address, size, _BYTES_PER_RUN // size, k % 2) for k in range(8))
-
-    flops = max(library.arithmetic(4_000_000) for _ in range(20))
-    return Roof(flops, tuple((size, bandwidth(size)) for size in _FOOTPRINTS))
+def measure() -> Roof:
+    flops, bandwidths = peaks.measure(_FOOTPRINTS)
+    return Roof(flops, tuple(zip(_FOOTPRINTS, bandwidths, strict=True)))

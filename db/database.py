@@ -18,12 +18,13 @@ from tuner.db.records import (
     RecipeRecord,
     Record,
     Records,
+    RemarkRecord,
     SubgraphRecord,
     Timing,
     TuningRecord,
     VectorTable,
 )
-from tuner.db.revisions import damaged
+from tuner.db.revisions import VERSION_TABLE, damaged
 from tuner.db.store import Store
 
 T = TypeVar("T")
@@ -37,8 +38,9 @@ _TABLES: dict[type[Record], sa.Table] = {
     RecipeRecord: schema.recipes,
     MeasurementRecord: schema.measurements,
     TuningRecord: schema.tunings,
+    RemarkRecord: schema.remarks,
 }
-_REPLACED = (schema.embeddings, schema.tunings)
+_REPLACED = (schema.embeddings, schema.tunings, schema.remarks)
 _KEYS_PER_QUERY = 500
 
 _TIMINGS = sa.select(
@@ -80,8 +82,8 @@ class Database:
     def add(self, *records: Record) -> None:
         """Store records of any kinds, in any order: all of them or none.
 
-        An embedding or a tuning replaces the one with the same identity. Any other record that
-        is already stored stays as it is.
+        An embedding, a tuning or a remark replaces the one with the same identity. Any other record
+        that is already stored stays as it is.
         """
         batches: dict[sa.Table, dict[tuple[Any, ...], rows.Row]] = {t: {} for t in _TABLES.values()}
         for record in records:
@@ -95,6 +97,46 @@ class Database:
                     insert = self._store.insert(table, replacing=table in _REPLACED)
                     # Writers that lock rows in the same order cannot deadlock on a server.
                     connection.execute(insert, [batch[key] for key in sorted(batch)])
+
+    def remove(self, *records: TuningRecord | RemarkRecord) -> None:
+        """Those that have been replaced meanwhile stay."""
+        with self._store.transaction(write=True) as connection:
+            for record in records:
+                table, row = _TABLES[type(record)], rows.to_row(record)
+                same = {name: row[name] for name in (*table.primary_key.columns.keys(), "account")}
+                connection.execute(table.delete().filter_by(**same))
+
+    def remove_embeddings(self, encoders: Iterable[str]) -> None:
+        table = schema.embeddings
+        with self._store.transaction(write=True) as connection:
+            connection.execute(table.delete().where(table.c.encoder.in_(list(encoders))))
+
+    def compact(self) -> None:
+        """Gives a file's free pages back to the system. A server does that by itself."""
+        self._store.compact()
+
+    def require_writable(self) -> None:
+        """Fails now, rather than after the work whose results would be lost."""
+        with self._store.transaction(write=True) as connection:
+            # SQLite finds that it cannot make its journal only when a page changes.
+            connection.execute(sa.text(f"UPDATE {VERSION_TABLE} SET version_num = 'trial'"))
+            connection.rollback()
+
+    def counts(self) -> dict[str, int]:
+        """The rows of each table."""
+        with self._reading() as connection:
+            count = sa.select(sa.func.count())
+            return {t.name: connection.scalar(count.select_from(t)) or 0 for t in _TABLES.values()}
+
+    def encoders(self) -> dict[str, int]:
+        """How many cases each version of the encoder has embedded."""
+        column = schema.embeddings.c.encoder
+        with self._reading() as connection:
+            found = connection.execute(sa.select(column, sa.func.count()).group_by(column))
+            return {row[0]: row[1] for row in found}
+
+    def remarks(self) -> list[RemarkRecord]:
+        return self._select(schema.remarks, lambda row: RemarkRecord(**row))
 
     def replace_graphs(self, graphs: Mapping[str, str]) -> None:
         """Give cases, by key, new graphs. The embeddings of their old ones are dropped."""

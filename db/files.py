@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from tuner.db.errors import DatabaseError
-from tuner.db.revisions import VERSION_TABLE, damaged, foreign, recognise
+from tuner.db.revisions import CHOOSE_ANOTHER, VERSION_TABLE, damaged, foreign, recognise
 
 BUSY_SECONDS = 60.0
 _HEADER_BYTES = 100
@@ -19,9 +19,12 @@ _CHECKED_BYTES = 32 << 20
 
 def connect(path: Path, mode: Literal["ro", "rw", "rwc"]) -> sqlite3.Connection:
     """Open a connection whose transactions the caller begins."""
-    return sqlite3.connect(
+    connection = sqlite3.connect(
         f"{path.as_uri()}?mode={mode}", uri=True, timeout=BUSY_SECONDS, isolation_level=None
     )
+    # The file may be someone else's, with views and triggers of its own.
+    connection.execute("PRAGMA trusted_schema = OFF")
+    return connection
 
 
 @contextmanager
@@ -55,6 +58,12 @@ def explain(name: str, error: sqlite3.Error) -> DatabaseError:
             return damaged(name, str(error))
         case sqlite3.SQLITE_BUSY:
             return DatabaseError(name, f"still locked by another process after {BUSY_SECONDS:g} s")
+        case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN:
+            return DatabaseError(
+                name, f"it or its folder is read-only, or closed; {CHOOSE_ANOTHER}"
+            )
+        case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+            return DatabaseError(name, f"{error}; check that its disk has room")
         case _:
             return DatabaseError(name, str(error))
 

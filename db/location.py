@@ -34,6 +34,11 @@ def resolve(db: Choice = None) -> Location:
     return _from_path(chosen)
 
 
+def exists(location: Location) -> bool:
+    """False for a file that has yet to be created."""
+    return not isinstance(location, Path) or os.path.exists(location)
+
+
 def describe(location: Location) -> str:
     """Name a location for people, with any password hidden."""
     if isinstance(location, Path):

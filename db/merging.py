@@ -13,7 +13,6 @@ from tuner.db import rows, schema
 from tuner.db.errors import DatabaseError
 from tuner.db.location import Choice, Location, resolve
 from tuner.db.records import TuningRecord
-from tuner.db.revisions import HEAD
 from tuner.db.store import Store
 
 _BATCH = 500
@@ -31,8 +30,8 @@ def merge(sources: Sequence[Choice], target: Choice = None) -> list[tuple[str, C
         ]
         for _, source in opened:
             with source.transaction() as connection:
-                if source.revision(connection) != HEAD:
-                    raise DatabaseError(source.name, "is empty, or from an older Kindred Tuner")
+                if source.revision(connection) is None:
+                    raise DatabaseError(source.name, "is empty")
         store = stack.enter_context(closing(Store(place)))
         store.bring_up_to_date()
         with store.transaction(write=True) as connection:
@@ -103,8 +102,16 @@ def _batches(source: Store) -> Generator[tuple[sa.Table, list[rows.Row]], None, 
     keys: dict[str, set[str]] = {}
     try:
         with source.transaction() as connection:
+            is_first = source.revision(connection) == "0001"
             for table in _TABLES:
-                query = sa.select(table).order_by(*table.primary_key)
+                # A source is only read, so an older one is taken as its upgrade would leave it.
+                if is_first and table is schema.remarks:
+                    continue
+                columns = (
+                    sa.null().label(c.name) if is_first and c is schema.tunings.c.account else c
+                    for c in table.columns
+                )
+                query = sa.select(*columns).order_by(*table.primary_key)
                 own = keys[table.name] = set()
                 with connection.execute(query.execution_options(yield_per=_BATCH)) as result:
                     for batch in result.mappings().partitions():

@@ -5,23 +5,24 @@ from pathlib import Path
 from tuner.db.files import reading
 from tuner.db.location import Choice, resolve
 
-_STAMPS = "SELECT stamp FROM tunings WHERE program = ? AND machine = ? AND math = ? AND target = ?"
+_STAMPS = "SELECT machine, stamp FROM tunings WHERE program = ? AND math = ? AND target = ?"
 
 
-def stamps(
-    location: Choice, program_key: str, machine: str, math: str, target: str
-) -> tuple[str, ...]:
-    """The sorted stamps of a program's tunings. Code cached under the same stamps is current.
+def stamps(location: Choice, program: str, math: str, target: str) -> dict[str, tuple[str, ...]]:
+    """By machine, the sorted stamps of a program's tunings.
 
-    A database that does not exist yet has none, and is not created.
+    Code that was cached under the same stamps is current. A database that does not exist yet has
+    none, and is not created.
     """
     place = resolve(location)
-    key = (program_key, machine, math, target)
-    if not isinstance(place, Path):
+    if isinstance(place, Path):
+        with reading(place) as connection:
+            rows = list(connection.execute(_STAMPS, (program, math, target))) if connection else []
+    else:
         from tuner.db.store import server_stamps
 
-        return server_stamps(place, *key)
-    with reading(place) as connection:
-        if connection is None:
-            return ()
-        return tuple(sorted(str(stamp) for (stamp,) in connection.execute(_STAMPS, key)))
+        rows = server_stamps(place, program, math, target)
+    found: dict[str, tuple[str, ...]] = {}
+    for machine, stamp in sorted((str(machine), str(stamp)) for machine, stamp in rows):
+        found[machine] = (*found.get(machine, ()), stamp)
+    return found

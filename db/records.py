@@ -153,12 +153,24 @@ class TuningRecord:
     tuned_seconds: float | None
     trials: int
     neighbour: str | None = None
+    account: str | None = None
+    """JSON text for people: where the function stands, and how its search went."""
 
     @property
     def stamp(self) -> str:
         """A digest of what decides the code that runs: the winner, the plan and the size."""
         plan = [astuple(entry) for entry in self.plan]
         return _digest([self.winner, plan, int(self.size_class), int(self.size_bytes)])
+
+
+@dataclass(frozen=True, slots=True)
+class RemarkRecord:
+    """What stays in Python of one version of a function, and why."""
+
+    key: str
+    function: str
+    account: str
+    """JSON text."""
 
 
 Record: TypeAlias = (
@@ -169,6 +181,7 @@ Record: TypeAlias = (
     | RecipeRecord
     | MeasurementRecord
     | TuningRecord
+    | RemarkRecord
 )
 
 

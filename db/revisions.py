@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from tuner.db.errors import DatabaseError
 
 VERSION_TABLE = "tuner_version"
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 HEAD = REVISIONS[-1]
 
-_CHOOSE_ANOTHER = "choose another with --db or $TUNER_DB"
+CHOOSE_ANOTHER = "choose another with --db or $TUNER_DB"
 
 
 def recognise(name: str, tables: Collection[str], versions: Sequence[object]) -> str | None:
@@ -24,14 +24,14 @@ def recognise(name: str, tables: Collection[str], versions: Sequence[object]) ->
         raise DatabaseError(
             name,
             f"written by a newer Kindred Tuner (schema {version!r}; this one reads up to "
-            f"{HEAD!r}); upgrade, or {_CHOOSE_ANOTHER}",
+            f"{HEAD!r}); upgrade, or {CHOOSE_ANOTHER}",
         )
     return version
 
 
 def foreign(name: str) -> DatabaseError:
-    return DatabaseError(name, f"not a Kindred Tuner database; {_CHOOSE_ANOTHER}")
+    return DatabaseError(name, f"not a Kindred Tuner database; {CHOOSE_ANOTHER}")
 
 
 def damaged(name: str, detail: str) -> DatabaseError:
-    return DatabaseError(name, f"damaged ({detail}); move it away, or {_CHOOSE_ANOTHER}")
+    return DatabaseError(name, f"damaged ({detail}); move it away, or {CHOOSE_ANOTHER}")

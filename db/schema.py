@@ -101,4 +101,13 @@ tunings = Table(
     Column("neighbour", Text),
     Column("plan", Text, nullable=False),
     Column("source", Text, nullable=False),
+    Column("account", Text),
+)
+
+remarks = Table(
+    "remarks",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("function", Text, nullable=False),
+    Column("account", Text, nullable=False),
 )

@@ -64,6 +64,9 @@ class Starter:
             vectors = self._header["vectors"]
             return VectorTable(tuple(vectors), np.array(list(vectors.values()), np.float32))
 
+    def keys(self) -> list[str]:
+        return list(self._lines)
+
     def cases(self, keys: Iterable[str] | None = None) -> dict[str, CaseRecord]:
         wanted = self._lines if keys is None else keys
         return {key: self._case(key)[1] for key in wanted if key in self._lines}

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -12,7 +13,7 @@ from sqlalchemy.exc import ArgumentError, IntegrityError, SQLAlchemyError
 from tuner.db import files, schema
 from tuner.db.errors import DatabaseError
 from tuner.db.location import Location, describe
-from tuner.db.revisions import HEAD, VERSION_TABLE, recognise
+from tuner.db.revisions import CHOOSE_ANOTHER, HEAD, VERSION_TABLE, recognise
 
 # Any constant would do: it names the PostgreSQL lock under which the schema changes.
 _MIGRATION_LOCK = 0x4B54554E
@@ -76,6 +77,14 @@ class Store:
             if self.revision(connection) != HEAD:
                 migrations.upgrade(connection)
 
+    def compact(self) -> None:
+        if self.is_file:
+            try:
+                with self._engine.connect() as connection:
+                    connection.exec_driver_sql("VACUUM")
+            except SQLAlchemyError as error:
+                raise self._explain(error) from error
+
     def _explain(self, error: SQLAlchemyError) -> DatabaseError:
         cause = getattr(error, "orig", None) or error
         detail = str(cause).partition("\n")[0]
@@ -88,15 +97,14 @@ class Store:
         return DatabaseError(self.name, detail)
 
 
-def server_stamps(url: str, program: str, machine: str, math: str, target: str) -> tuple[str, ...]:
-    """`peek.stamps` for a server."""
-    query = sa.select(schema.tunings.c.stamp).filter_by(
-        program=program, machine=machine, math=math, target=target
-    )
+def server_stamps(url: str, program: str, math: str, target: str) -> list[Any]:
+    """The machines and stamps for `peek.stamps`, from a server."""
+    query = sa.select(*schema.tunings.c["machine", "stamp"])
+    query = query.filter_by(program=program, math=math, target=target)
     store = Store(url)
     try:
         with store.transaction() as connection:
-            return tuple(sorted(connection.scalars(query))) if store.revision(connection) else ()
+            return list(connection.execute(query)) if store.revision(connection) else []
     finally:
         store.close()
 
@@ -108,7 +116,8 @@ def _file_engine(path: Path, read_only: bool) -> sa.Engine:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise DatabaseError(str(path), f"cannot create its folder: {error.strerror}") from error
+        problem = f"cannot create its folder: {error.strerror}; {CHOOSE_ANOTHER}"
+        raise DatabaseError(str(path), problem) from error
 
     def connect() -> sqlite3.Connection:
         connection = files.connect(path, "ro" if read_only else "rwc")

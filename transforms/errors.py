@@ -18,6 +18,9 @@ class Span:
 
 NOWHERE = Span()
 
+BEYOND_LIMITS = "that is beyond the compiler's limits; put its hot loops in smaller functions"
+"""The hint of a refusal that is no one line's fault, so that splitting there would not help."""
+
 
 class Unsupported(Exception):
     """Input that cannot be compiled, shown where the user wrote it."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Literal, overload
 
+from tuner.runtime import project
+from tuner.runtime.binding import plain_function
 from tuner.runtime.device.errors import DeviceError
 from tuner.runtime.dispatch import Function
 from tuner.runtime.options import Options
@@ -23,8 +25,8 @@ def jit(
     fn: Callable[..., Any],
     *,
     db: _Database = None,
-    target: str = "cpu",
-    math: _Math = "safe",
+    target: str | None = None,
+    math: _Math | None = None,
     trials: int = 0,
     strict: bool = False,
 ) -> Function: ...
@@ -32,8 +34,8 @@ def jit(
 def jit(
     *,
     db: _Database = None,
-    target: str = "cpu",
-    math: _Math = "safe",
+    target: str | None = None,
+    math: _Math | None = None,
     trials: int = 0,
     strict: bool = False,
 ) -> Callable[[Callable[..., Any]], Function]: ...
@@ -41,22 +43,34 @@ def jit(
     fn: Callable[..., Any] | None = None,
     *,
     db: _Database = None,
-    target: str = "cpu",
-    math: _Math = "safe",
+    target: str | None = None,
+    math: _Math | None = None,
     trials: int = 0,
     strict: bool = False,
 ) -> Function | Callable[[Callable[..., Any]], Function]:
     """Compiles a function at its first call with each kind of arguments. Also a decorator.
 
     db      the tuning database: a path or URL. By default $TUNER_DB, else the user's own.
-    target  "cpu", or "cuda" or "opencl" for a GPU.
-    math    "exact" keeps the bits of written arithmetic, "safe" may reorder accumulations,
-            and "fast" may reassociate anything.
+    target  "cpu" (the default), or "cuda" or "opencl" for a GPU.
+    math    "exact" keeps the bits of written arithmetic, "safe" (the default) may reorder
+            accumulations, and "fast" may reassociate anything.
     trials  how many candidates to time first. With 0 the stored recipes are used, else those
             that the neighbours predict.
     strict  raise `Unsupported` rather than run anything as Python.
+
+    `db`, `target` and `math` may also be set in `[tool.tuner]` of the function's pyproject.toml.
     """
-    wrap = functools.partial(Function, options=Options(db, target, math, trials, strict))
+    given = Options(
+        db, "cpu" if target is None else target, "safe" if math is None else math, trials, strict
+    )
+
+    def wrap(function: Callable[..., Any]) -> Function:
+        usual = project.around(plain_function(function)[0].__code__.co_filename)
+        chosen = replace(
+            given, db=usual.database(db), target=target or usual.target, math=math or usual.math
+        )
+        return Function(function, chosen)
+
     return wrap if fn is None else wrap(fn)
 
 
@@ -65,13 +79,13 @@ def compile(
     /,
     *args: Any,
     db: _Database = None,
-    target: str = "cpu",
-    math: _Math = "safe",
+    target: str | None = None,
+    math: _Math | None = None,
     trials: int = 0,
     strict: bool = False,
     **kwargs: Any,
 ) -> Function:
     """Like `jit`, but compiles now, for a call with these arguments. They are left unchanged."""
-    function = Function(fn, Options(db, target, math, trials, strict))
+    function = jit(fn, db=db, target=target, math=math, trials=trials, strict=strict)
     function.prepare(*args, **kwargs)
     return function

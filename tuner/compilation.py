@@ -8,18 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from tuner import pipeline
+from tuner.db import DatabaseError
 from tuner.frontend import printing
 from tuner.frontend.trace import deep_stack
 from tuner.pipeline import Plan, Prepared
 from tuner.runtime import settings, targets, toolchain
 from tuner.runtime.options import Options
-from tuner.runtime.variants import Manifest, current_stamps
-from tuner.search.choose import choose
+from tuner.runtime.shelves import current_stamps
+from tuner.runtime.variants import Manifest
+from tuner.search.choose import around, choose, warn_once
 from tuner.search.placement import Placement, placed
 from tuner.transforms import recipe as recipes
 from tuner.transforms import walk
 from tuner.transforms.cut import assemble
 from tuner.transforms.ir import Body, Call
+from tuner.transforms.machine import Device
 from tuner.transforms.printer import show_program
 from tuner.transforms.steps.gpu import kernels
 
@@ -45,11 +48,9 @@ def compile_variant(
         prepared = pipeline.prepare(function, args, kwargs, options.math, speculate, specialise)
     placement = _placement(prepared, options)
     prepared = placement.prepared
-    if options.trials and specialise and prepared.pure:
-        from tuner.search.tuning import tune
-
-        db, math, trials = options.db, options.math, options.trials
-        tune(function, args, kwargs, db=db, math=math, trials=trials, device=prepared.device)
+    trials = options.trials
+    if trials and specialise and prepared.pure:
+        trials = _search(function, args, kwargs, options, prepared.device)
     stamps = current_stamps(options, prepared.key)
     with deep_stack():
         plan = choose(prepared, options.db)
@@ -63,18 +64,39 @@ def compile_variant(
     toolchain.build(source)
     sizes = plan.sizes
     if options.target != "cpu" and not options.strict and not options.resident:
-        size = prepared.size_bytes
-        sizes = max(sizes[0], size // _PLACED_FOR), min(sizes[1], max(size, 1) * _PLACED_FOR)
+        least, most = around(prepared.size_bytes, _PLACED_FOR)
+        sizes = max(sizes[0], least), min(sizes[1], most)
     return Manifest(
         interface=prepared.interface.to_json(),
         source=source,
         program=prepared.key,
         stamps=stamps,
-        trials=options.trials,
+        trials=trials,
         sizes=sizes,
         original_wins=plan.original_wins,
         explanation=_explanation(placement, plan, bodies),
+        threads=prepared.machine.threads,
     )
+
+
+def _search(
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+    options: Options,
+    device: Device | None,
+) -> int:
+    """The trials that count as made: none if their results had nowhere to go."""
+    from tuner.search.tuning import tune
+
+    db, math, trials = options.db, options.math, options.trials
+    try:
+        tune(function, args, kwargs, db=db, math=math, trials=trials, device=device)
+    except (DatabaseError, OSError) as error:
+        subject = error.name if isinstance(error, DatabaseError) else str(error.strerror)
+        warn_once(subject, f"{error}; going on without a search")
+        return 0
+    return trials
 
 
 def _placement(prepared: Prepared, options: Options) -> Placement:
@@ -101,11 +123,7 @@ def _explanation(placement: Placement, plan: Plan, bodies: list[Body]) -> str:
         lines.append(f"    recipe: {recipes.describe(choice.recipe)}")
         lines += [f"    from: {choice.neighbour}"] if choice.neighbour else []
         lines += [f"    runs: {_where(body)}"] if device else []
-    calls = dict.fromkeys(
-        request.function.replace(":", ".")
-        for request in prepared.interface.requests
-        if request.function
-    )
+    calls = prepared.interface.library_calls
     lines += [f"  library calls: {', '.join(calls)}"] if calls else []
     return "\n".join(lines)
 

@@ -32,7 +32,7 @@ class Prepared:
     `key` digests what the function computes on such arguments, whatever their sizes. `inputs`
     are the caller's own arrays and scalars, from arguments, containers, attributes and globals.
     `samples` has this call's integers and arrays under their names in the IR. `device` is the
-    GPU that recipes are for, if any.
+    GPU that recipes are for, if any. `as_traced` still has a statement for each line of source.
     """
 
     name: str
@@ -44,6 +44,7 @@ class Prepared:
     interface: Interface
     inputs: tuple[Any, ...]
     samples: dict[str, Any]
+    as_traced: Body = ()
     device: Device | None = None
 
     @property
@@ -101,7 +102,7 @@ def prepare(
         text = show_program(replace(array_program, name="", guards=(), ranges=()))
     key = digest(text)
     size = sum(value.nbytes for value in traced.inputs if isinstance(value, np.ndarray))
-    parts = traced.interface, traced.inputs, traced.samples
+    parts = traced.interface, traced.inputs, traced.samples, traced.program.body
     return Prepared(program.name, key, size, array_program, program, subgraphs, *parts)
 
 

@@ -3,6 +3,7 @@ from textwrap import dedent
 
 import pytest
 
+from tests.cli.projects import HEAT, python
 from tuner.cli import main
 from tuner.db import starter
 from tuner.embeddings import encoder
@@ -38,3 +39,14 @@ def write(tmp_path):
         path.write_text("".join(map(dedent, parts)))
 
     return write
+
+
+@pytest.fixture(scope="session")
+def tuned_once(tmp_path_factory):
+    """A folder with `HEAT`, tuned with the shipped records into its own database and cache."""
+    folder = tmp_path_factory.mktemp("tuned")
+    (folder / "<b>heat&.py").write_text(HEAT)
+    command = "-m", "tuner", ".", "--trials", 3, "--db", "t.db"
+    done = python(*command, cwd=folder, TUNER_CACHE=folder / ".cache")
+    assert done.returncode == 0, done.stderr
+    return folder

@@ -117,3 +117,17 @@ def test_an_example_with_side_effects_is_tuned_in_pieces_and_runs_once(
     run = tune("main.py", "--trials", 1, "--json")
     assert names(run) == {"shifted:8-10": "tuned"}, run.err
     assert (tmp_path / "log").read_text() == "x"
+
+
+def test_arguments_beyond_the_limit_are_not_recorded(tune, write):
+    write(
+        "main.py",
+        """
+        import numpy as np
+        def total(x):
+            return sum(x[i] * 2.0 for i in range(50_000))
+        total(np.zeros(2**27 + 1))
+        """,
+    )
+    run = tune(".", "--run", f"{sys.executable} main.py")
+    assert run.code == 1 and "too large to record" in run.err

@@ -16,7 +16,7 @@ from tuner.db.records import (
     TuningRecord,
 )
 
-KEY = ("program", "machine", "safe", "cpu")
+KEY = ("program", "safe", "cpu")
 
 
 def case(key="a", origin="build"):

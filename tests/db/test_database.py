@@ -125,10 +125,10 @@ def test_a_tuning_replaces_only_its_own_row(database):
     small, fast, better = tuning(size_class=9), tuning(math="fast"), tuning(plan=(), trials=40)
     database.add(tuning(), small, fast)
     database.add(better)
-    assert database.tunings(*KEY) == [small, better]
-    assert database.tunings(*KEY, size_class=9) == [small]
+    assert database.tunings("program", "machine", "safe", "cpu") == [small, better]
+    assert database.tunings("program", "machine", "safe", "cpu", size_class=9) == [small]
     assert len(database.tunings(function="wärme")) == 3
-    assert stamps(database.location, *KEY) == tuple(sorted([small.stamp, better.stamp]))
+    assert stamps(database.location, *KEY)["machine"] == tuple(sorted([small.stamp, better.stamp]))
 
 
 def test_the_stamp_follows_what_runs():

@@ -79,17 +79,17 @@ def test_a_folder_or_a_path_through_a_file_is_refused(tmp_path):
 
 
 def test_peeking_creates_nothing(location):
-    assert stamps(location, *KEY) == ()
+    assert stamps(location, *KEY) == {}
     assert not location.parent.exists()
 
 
 def test_an_empty_file_is_a_new_database(tmp_path):
     path = tmp_path / "tuning.db"
     path.touch()
-    assert stamps(path, *KEY) == ()
+    assert stamps(path, *KEY) == {}
     with Database(path) as database:
         database.add(tuning())
-    assert stamps(path, *KEY) == (tuning().stamp,)
+    assert stamps(path, *KEY) == {"machine": (tuning().stamp,)}
     assert execute(path, "PRAGMA journal_mode") == [("delete",)]
 
 
@@ -106,14 +106,14 @@ def test_peeking_after_a_writer_was_killed(database, location):
     database.add(tuning())
     subprocess.run([sys.executable, "-c", KILLED_WRITER, location], check=True)
     assert location.with_name("tuning.db-journal").exists()
-    assert stamps(location, *KEY) == (tuning().stamp,)
+    assert stamps(location, *KEY) == {"machine": (tuning().stamp,)}
     assert database.tunings() == [tuning()]
 
 
 IMPORTS = """
 import sys
 from tuner.db import location, peek, starter
-assert peek.stamps(sys.argv[1], "program", "machine", "safe", "cpu")
+assert peek.stamps(sys.argv[1], "program", "safe", "cpu")
 assert "sqlalchemy" not in sys.modules
 from tuner.db.database import Database
 Database(sys.argv[1]).close()

@@ -1,7 +1,11 @@
 import sqlalchemy as sa
+from alembic import command
 from alembic.script import ScriptDirectory
 
-from tuner.db import migrations, schema
+from tests.db.samples import RECORDS, tuning
+from tuner.db import migrations, rows, schema
+from tuner.db.database import _TABLES, Database
+from tuner.db.merging import merge
 from tuner.db.revisions import REVISIONS, VERSION_TABLE
 
 
@@ -34,3 +38,20 @@ def test_the_migrations_build_the_schema():
     migrated = layout(migrations.upgrade)
     assert migrated.keys() == schema.metadata.tables.keys()
     assert migrated == layout(schema.metadata.create_all)
+
+
+def test_a_database_of_the_first_revision_is_merged_unchanged_and_opens_whole(tmp_path):
+    old, new = tmp_path / "old.db", tmp_path / "new.db"
+    engine, config = sa.create_engine(f"sqlite:///{old}"), migrations.configuration()
+    with engine.begin() as config.attributes["connection"]:
+        command.upgrade(config, "0001")
+        for record in (*RECORDS, tuning()):
+            row = {name: x for name, x in rows.to_row(record).items() if name != "account"}
+            config.attributes["connection"].execute(_TABLES[type(record)].insert(), row)
+    engine.dispose()
+    before = old.read_bytes()
+    merge([old], new)
+    assert old.read_bytes() == before
+    for path in (old, new):
+        with Database(path) as database:
+            assert (set(database.records()), database.tunings()) == (set(RECORDS), [tuning()])

@@ -30,7 +30,7 @@ def with_a_set(a):
 @pytest.fixture
 def compilations(monkeypatch, tmp_path):
     """The calls that reached the compiler, with an empty cache of variants."""
-    monkeypatch.setattr("tuner.runtime.variants._own_version", lambda: str(tmp_path))
+    monkeypatch.setattr("tuner.runtime.shelves._own_version", lambda: str(tmp_path))
     calls, real = [], compilation.compile_variant
     monkeypatch.setattr(compilation, "compile_variant", lambda *a: calls.append(a) or real(*a))
     return calls

@@ -149,22 +149,24 @@ def test_an_interrupted_run_keeps_its_measurements_and_the_next_uses_them(db):
 
 def test_doubtful_measurements_are_not_the_last_word(db):
     (case,) = cases_of(pipeline.prepare(blur, grids()), host.machine())
-    steady, noisy, late, crashed = [template for template in TEMPLATES if template][:4]
+    steady, noisy, late, crashed, wrong = [template for template in TEMPLATES if template][:5]
     results = {
         steady: Result("ok", regions=(1.0,)),
         noisy: Result("ok", regions=(3.0,), spread=2.0),
         late: Result("timeout"),
         crashed: Result("crashed"),
+        wrong: Result("wrong"),
     }
     histories = []
     with Database(db) as database:
         # The second function runs the same case ten times as often.
-        for plain_seconds in (2.0, 20.0):
+        for plain_seconds in (2.0, 20.0, 20.0):
             book = ledger.Ledger(database, [case], "safe")
             book.open(Result("ok", regions=(plain_seconds,)), "blur", "user")
             histories.append(book.history(case))
             book.record((case, recipe, result) for recipe, result in results.items())
-    assert histories == [[], [(steady, 10.0), ((), 20.0), (crashed, None)]]
+    assert histories[:2] == [[], [(steady, 10.0), ((), 20.0), (wrong, None)]]
+    assert {recipe for recipe, seconds in histories[2] if not seconds} == {late, crashed, wrong}
 
 
 def test_bisection_finds_the_guilty_and_clears_the_rest():

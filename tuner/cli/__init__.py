@@ -1,5 +1,6 @@
 """The `tune` command. See docs/commands.md."""
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -14,6 +15,13 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         from tuner.cli import running
 
         raise SystemExit(running.run(words[1:]))
-    from tuner.cli import commands
+    for stream in (sys.stdout, sys.stderr):
+        # A name that the terminal's encoding lacks must not end a run.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        from tuner.cli import commands
 
-    commands.main(words)
+        commands.main(words)
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None

@@ -16,10 +16,11 @@ from tuner.cli.cluster import Cluster
 from tuner.cli.discovery import PREFIX, Source, discover
 from tuner.cli.loading import LoadError, example_of, files_needed, imported
 from tuner.cli.measuring import Answer, Job, Measurers, ProcessLost
-from tuner.cli.terminal import Bar, ExitCode, Stop, duration, output_diverted, say
+from tuner.cli.terminal import Bar, ExitCode, Stop, output_diverted, say
 from tuner.db import location
 from tuner.db.database import Database
 from tuner.measure.harness import compilers
+from tuner.reports.quantities import duration
 from tuner.search.building import Table
 from tuner.transforms import templates
 from tuner.transforms.ir import Math

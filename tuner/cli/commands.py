@@ -1,17 +1,23 @@
 """The command line's grammar. Each command imports what it needs, so that help comes at once."""
 
 import functools
+import glob
+import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from enum import StrEnum
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated, NoReturn, cast
 
 import typer
 
-from tuner.cli.terminal import ExitCode, Stop, say
+from tuner.cli.terminal import ExitCode, Stop, log_everything, say, warnings_as_messages
 from tuner.db import DatabaseError
+from tuner.runtime import project
 from tuner.runtime.device.errors import DeviceError
+from tuner.runtime.toolchain import CompilerMissing
 
 
 class MathMode(StrEnum):
@@ -26,23 +32,54 @@ class Target(StrEnum):
     opencl = "opencl"
 
 
-TargetOption = Annotated[Target, typer.Option(help="What to generate code for.")]
+TargetOption = Annotated[
+    Target | None, typer.Option(help="What to generate code for. By default cpu.")
+]
 DatabaseOption = Annotated[
     str | None,
     typer.Option(
         "--db",
         metavar="PATH|URL",
-        help="The database. By default $TUNER_DB, else tuning.db in your data folder.",
+        help="The database. By default $TUNER_DB, else [tool.tuner]'s, else your own tuning.db.",
     ),
 ]
-MathOption = Annotated[MathMode, typer.Option(help="What may change in floating point.")]
+MathOption = Annotated[
+    MathMode | None, typer.Option(help="What may change in floating point. By default safe.")
+]
+NamesArgument = Annotated[
+    list[str] | None, typer.Argument(metavar="[NAME...]", help="Functions or methods.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
+VerboseOption = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Log each compilation and measurement.")
+]
 OnlyOption = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="Only this function. May be repeated.")
 ]
 
 
+def _settings(
+    paths: Sequence[Path] | None = None,
+    db: str | None = None,
+    target: Target | None = None,
+    math: MathMode | None = None,
+) -> project.Project:
+    """Those of the first path's project, or of this folder's, under the options that were given."""
+    usual = project.around(paths[0] if paths else ".")
+    top = glob.escape(str(usual.file.parent)) if usual.file else ""
+    return replace(
+        usual,
+        db=cast(str | None, usual.database(db)),
+        target=target.value if target else usual.target,
+        math=math.value if math else usual.math,
+        exclude=tuple(os.path.normpath(os.path.join(top, one)) for one in usual.exclude),
+    )
+
+
 def tune(
-    paths: Annotated[list[Path], typer.Argument(metavar="DIR|FILE", show_default=False)],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="DIR|FILE...", help="Folders, or Python files.")
+    ],
     run: Annotated[
         str | None,
         typer.Option(
@@ -60,22 +97,98 @@ def tune(
             help="Search time for each function. By default 30, less once it stops improving.",
         ),
     ] = None,
-    target: TargetOption = Target.cpu,
-    math: MathOption = MathMode.safe,
+    target: TargetOption = None,
+    math: MathOption = None,
     only: OnlyOption = None,
     db: DatabaseOption = None,
-    json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+    json: JsonOption = False,
+    verbose: VerboseOption = False,
 ) -> ExitCode:
     """Tune each function f that has an example_f() returning its arguments, or use --run.
 
-    Other commands: `tune run script.py` runs an unedited program on its tuned code, `tune build`
-    measures kernels for the database, `tune train` trains the encoder on them, `tune merge` joins
-    databases, and `tune export` writes GPU kernels. Write a folder with such a name as ./build.
+    \b
+    tune kernels/                     tune what has an example
+    tune . --run "python main.py"     tune what an unedited program spends its time in
+
+    \b
+    Other commands, each with its own --help (write a folder of such a name as ./build):
+      run      run an unedited program on its tuned code
+      show     what was chosen for a function, and why
+      report   all of it as one HTML page
+      export   C source, and a wheel that needs only NumPy
+      doctor   check the compiler, cores, GPU and database
+      prune    free space in the cache and the database
+      merge    add other databases to yours
+      build    measure kernels for the database
+      train    train the encoder on the database
+
+    Defaults may be set under [tool.tuner] in pyproject.toml. Exit codes: 0 done; 1 something
+    failed, and the rest was done; 2 wrong usage, or nothing to do; 3 the compiler, database, disk
+    or device cannot be used; 130 interrupted.
     """
     from tuner.cli import tuning
 
-    options = tuning.Options(db, math.value, trials, budget, target.value)
+    if verbose:
+        log_everything()
+    given = _settings(paths, db, target, math)
+    if trials is None and budget is None:
+        trials, budget = given.trials, given.budget
+    options = tuning.Options(
+        given.db, given.math, trials, budget, given.target, given.exclude, is_db_given=bool(db)
+    )
     return tuning.run(paths, only or (), options, json, run)
+
+
+def show(
+    names: NamesArgument = None,
+    code: Annotated[bool, typer.Option(help="End with the generated code.")] = True,
+    db: DatabaseOption = None,
+) -> ExitCode:
+    """Tell what was chosen for a function: each subgraph's lines, recipe and neighbours, what
+    stayed in Python and why, and the generated code. With no name, list all that is tuned."""
+    from tuner.cli import showing
+
+    return showing.run(names or (), _settings(db=db).db, code)
+
+
+def report(
+    names: NamesArgument = None,
+    out: Annotated[
+        Path, typer.Option("--out", "-o", metavar="FILE", help="Where to write it.")
+    ] = Path("report.html"),
+    db: DatabaseOption = None,
+) -> ExitCode:
+    """Write one self-contained HTML page on the tuned functions: speed-ups, a roofline, each
+    search, a map of their neighbours, and source beside generated code."""
+    from tuner.cli import reporting
+
+    return reporting.run(names or (), _settings(db=db).db, out)
+
+
+def doctor(db: DatabaseOption = None, json: JsonOption = False) -> ExitCode:
+    """Check the compiler, OpenMP, BLAS, cores, GPU, database and cache. Exits with 3 if tuning
+    cannot work."""
+    from tuner.cli import checking
+
+    given = _settings(db=db)
+    return checking.run(given.db, given, json)
+
+
+def prune(
+    older_than: Annotated[
+        float | None,
+        typer.Option(min=0, metavar="DAYS", help="Also tunings and cached code of this age."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", "-n", help="Only say what would be removed.")
+    ] = False,
+    db: DatabaseOption = None,
+) -> ExitCode:
+    """Remove tunings of functions that have since been edited, old encoders' embeddings, and
+    compiled code that is unused or over 30 days old. Measurements are kept."""
+    from tuner.cli import pruning
+
+    return pruning.run(_settings(db=db).db, older_than, dry_run)
 
 
 def build(
@@ -83,8 +196,8 @@ def build(
         list[Path] | None,
         typer.Argument(metavar="[DIR...]", help="By default a checkout's datasets/kernels."),
     ] = None,
-    target: TargetOption = Target.cpu,
-    math: MathOption = MathMode.safe,
+    target: TargetOption = None,
+    math: MathOption = None,
     only: OnlyOption = None,
     db: DatabaseOption = None,
     scheduler: Annotated[
@@ -95,31 +208,50 @@ def build(
     """Measure every shared recipe on every kernel, at several sizes. Resumes where it stopped."""
     from tuner.cli import building
 
-    return building.run(paths or (), only or (), db, math.value, scheduler, target.value)
+    given = _settings(paths, db, target, math)
+    return building.run(paths or (), only or (), given.db, given.math, scheduler, given.target)
 
 
 def export(
-    target: TargetOption,
     paths: Annotated[
         list[Path] | None, typer.Argument(metavar="[DIR|FILE...]", help="By default this folder.")
     ] = None,
+    target: Annotated[
+        Target, typer.Option(help="cpu: C and a wheel. cuda, opencl: GPU kernels.")
+    ] = Target.cpu,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The wheel's. By default FOLDER-tuned."),
+    ] = None,
+    version: Annotated[str, typer.Option(metavar="N.N", help="The wheel's.")] = "0.1.0",
     arch: Annotated[
         str | None, typer.Option(metavar="sm_90", help="For CUDA. By default sm_80.")
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the files.")] = Path("exported"),
-    math: MathOption = MathMode.safe,
+    math: MathOption = None,
     only: OnlyOption = None,
     db: DatabaseOption = None,
 ) -> ExitCode:
-    """Write the GPU kernels of each function that has an example, unmeasured. Needs no GPU."""
-    from tuner.cli import exporting
+    """Write the tuned functions as C source, and as a wheel that runs with NumPy alone.
 
-    options = exporting.Options(target.value, arch, out, math.value, db)
-    return exporting.run(paths or [Path()], only or (), options)
+    With a GPU target, write the kernels of each function that has an example, unmeasured. That
+    needs no GPU.
+    """
+    from tuner.cli import exporting, exporting_kernels
+
+    given = _settings(paths, db, target, math)
+    options = exporting.Options(
+        given.target, arch, out, given.math, given.db, given.exclude, name, version
+    )
+    command = exporting if target is Target.cpu else exporting_kernels
+    code: ExitCode = command.run(paths or [Path()], only or (), options)
+    return code
 
 
 def merge(
-    sources: Annotated[list[str], typer.Argument(metavar="PATH|URL...", show_default=False)],
+    sources: Annotated[
+        list[str], typer.Argument(metavar="PATH|URL...", help="The databases to add.")
+    ],
     db: DatabaseOption = None,
 ) -> ExitCode:
     """Add other databases to yours. They stay as they are, and doing it again changes nothing."""
@@ -127,6 +259,7 @@ def merge(
         raise Stop("a source is empty: give a file's path or a URL")
     from tuner.db import location, merging
 
+    db = _settings(db=db).db
     for name, counts in merging.merge(sources, db):
         changes = ", ".join(f"{table} {count}" for table, count in counts.items() if count)
         print(f"{name}: {changes or 'nothing new'}")
@@ -145,33 +278,36 @@ def train(
     starter_only: Annotated[
         bool, typer.Option("--starter-only", help="Train on the shipped records alone.")
     ] = False,
-    epochs: Annotated[int | None, typer.Option(min=1, metavar="N")] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Of each network.")] = None,
     folds: Annotated[
         int, typer.Option(min=0, metavar="N", help="For the held-out evaluation; 0 skips it.")
     ] = 5,
-    seed: Annotated[int, typer.Option(min=0, metavar="N")] = 0,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="For weights and folds.")] = 0,
 ) -> ExitCode:
     """Train the encoder on the database and the starter records. Later runs use the result."""
     from tuner.cli import training
 
-    return training.run(db, ship, starter_only, seed=seed, epochs=epochs, folds=folds)
+    return training.run(
+        _settings(db=db).db, ship, starter_only, seed=seed, epochs=epochs, folds=folds
+    )
 
 
 _VERBS: dict[str, Callable[..., ExitCode]] = {
-    "build": build,
-    "export": export,
-    "merge": merge,
-    "train": train,
+    verb.__name__: verb for verb in (build, doctor, export, merge, prune, report, show, train)
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if words == ["--version"]:
+        print(f"kindred-tuner {metadata.version('kindred-tuner')}")
+        raise SystemExit(ExitCode.OK)
     name, command = "tune", cast(Callable[..., ExitCode], tune)
     if words[0] in _VERBS:
         name, command = f"tune {words[0]}", _VERBS[words.pop(0)]
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.command(context_settings={"help_option_names": ["-h", "--help"]})(_exiting(command))
+    layout = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    app.command(context_settings=layout)(_exiting(command))
     app(words, prog_name=name)
     raise SystemExit(ExitCode.OK)
 
@@ -180,11 +316,20 @@ def _exiting(command: Callable[..., ExitCode]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**options: object) -> None:
         try:
-            code = command(**options)
+            with warnings_as_messages():
+                code = command(**options)
+            sys.stdout.flush()
         except Stop as stop:
             say(f"error: {stop}")
             code = stop.code
-        except (DatabaseError, DeviceError) as error:
+        except project.SettingsError as error:
+            say(f"error: {error}")
+            code = ExitCode.USAGE
+        except BrokenPipeError:
+            # The reader, such as `head`, has had enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            code = ExitCode.OK
+        except (DatabaseError, DeviceError, CompilerMissing, OSError) as error:
             say(f"error: {error}")
             code = ExitCode.UNUSABLE
         except KeyboardInterrupt:

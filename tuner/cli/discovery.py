@@ -4,19 +4,34 @@ from __future__ import annotations
 
 import ast
 import difflib
+import fnmatch
+import gc
+import itertools
 import os
+import re
+import signal
+import symtable
+import threading
+import time
 import warnings
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+from multiprocessing import get_context
 from pathlib import Path
 
 from tuner.cli.terminal import shown
+from tuner.runtime import quotas
 
 PREFIX = "example_"
 
 _SKIPPED = {"__pycache__", "node_modules", "site-packages"}
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_ARITHMETIC, _LOOPS = {ast.BinOp, ast.AugAssign}, {ast.For, ast.While}
 _ARITHMETIC_WORTH_TUNING = 3
+_TELLING = re.compile(PREFIX.encode() + b"|numpy")
+"""A file with neither word has no example and no lead, so it needs no tree of Python objects."""
+_BATCH, _BATCHES_PER_PROCESS = 50, 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,21 +62,15 @@ class Findings:
     problems: list[str] = field(default_factory=list)
 
 
-def discover(paths: Sequence[Path], only: Collection[str] = ()) -> Findings:
+def discover(
+    paths: Sequence[Path], only: Collection[str] = (), exclude: Collection[str] = ()
+) -> Findings:
     findings = Findings()
-    seen: set[str] = set()
-    for given in paths:
-        path = Path(os.path.abspath(given))
-        if not os.path.exists(path):
-            findings.problems.append(f"{given}: no such file or folder")
-        elif not path.is_dir() and path.suffix != ".py":
-            findings.problems.append(f"{given}: not a Python file")
-        else:
-            top = path if path.is_dir() else path.parent
-            for file in _python_files(path, findings) if path.is_dir() else [path]:
-                if (real := os.path.realpath(file)) not in seen:
-                    seen.add(real)
-                    _read(file, top, only, findings)
+    files = python_files(paths, exclude, findings.problems)
+    for part in _read_all(files, only):
+        findings.sources += part.sources
+        findings.leads += part.leads
+        findings.problems += part.problems
     found = {name for source in findings.sources for name in source.functions}
     findings.problems += [
         f"--only {name}: found no function of that name with an {PREFIX}{name}()"
@@ -71,31 +80,97 @@ def discover(paths: Sequence[Path], only: Collection[str] = ()) -> Findings:
     return findings
 
 
-def _python_files(folder: Path, findings: Findings) -> Iterator[Path]:
+def python_files(
+    paths: Sequence[Path], exclude: Collection[str], problems: list[str]
+) -> list[tuple[Path, Path]]:
+    """Each file once, with the folder that the user named for it, or its own."""
+    found: dict[str, tuple[Path, Path]] = {}
+    for given in paths:
+        path = Path(os.path.abspath(given))
+        if not os.path.exists(path):
+            problems.append(f"{given}: no such file or folder")
+        elif path.is_dir():
+            for file in _files_under(path, exclude, problems):
+                found.setdefault(os.path.realpath(file), (file, path))
+        elif path.suffix == ".py":
+            found.setdefault(os.path.realpath(path), (path, path.parent))
+        else:
+            problems.append(f"{given}: not a Python file")
+    return list(found.values())
+
+
+def is_excluded(path: str | Path, patterns: Collection[str]) -> bool:
+    """Whether one of the patterns, which are absolute, matches it or a folder above it."""
+    names = [str(one) for one in (path, *Path(path).parents)] if patterns else []
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns for name in names)
+
+
+def _files_under(folder: Path, exclude: Collection[str], problems: list[str]) -> Iterator[Path]:
+    """Links to folders are not followed, so a loop of them does no harm."""
+
     def unreadable(error: OSError) -> None:
-        findings.problems.append(f"{shown(error.filename)}: {error.strerror}")
+        problems.append(f"{shown(error.filename)}: {error.strerror}")
 
     for parent, folders, files in os.walk(folder, onerror=unreadable):
-        folders[:] = sorted(name for name in folders if not _skipped(Path(parent, name)))
-        for name in sorted(files):
-            if name.endswith(".py") and name[0] != "." and os.path.isfile(Path(parent, name)):
-                yield Path(parent, name)
+        folders[:] = sorted(name for name in folders if not _skipped(Path(parent, name), exclude))
+        for name in sorted(name for name in files if name.endswith(".py") and name[0] != "."):
+            if os.path.isfile(path := Path(parent, name)) and not is_excluded(path, exclude):
+                yield path
 
 
-def _skipped(folder: Path) -> bool:
-    hidden = folder.name.startswith(".") or folder.name in _SKIPPED
-    return hidden or any(os.path.exists(folder / mark) for mark in _ENVIRONMENT_MARKS)
+def _skipped(folder: Path, exclude: Collection[str]) -> bool:
+    if folder.name.startswith(".") or folder.name in _SKIPPED or is_excluded(folder, exclude):
+        return True
+    return any(os.path.exists(folder / mark) for mark in _ENVIRONMENT_MARKS)
+
+
+def _read_all(files: Sequence[tuple[Path, Path]], only: Collection[str]) -> Iterator[Findings]:
+    """Parsing takes nearly all of the time, so many files are shared among processes."""
+    batches = [files[k : k + _BATCH] for k in range(0, len(files), _BATCH)]
+    workers = min(quotas.threads(), len(batches) // _BATCHES_PER_PROCESS)
+    if workers < 2:
+        yield from map(_read_batch, batches, itertools.repeat(only))
+        return
+    with ProcessPoolExecutor(workers, get_context("fork"), _follow, (os.getpid(),)) as pool:
+        try:
+            yield from pool.map(_read_batch, batches, itertools.repeat(only))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _follow(parent: int) -> None:
+    """Leaves Ctrl-C to the parent, and ends when it does."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.disable()  # Syntax trees have no cycles, and looking for some takes a third of the time.
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _read_batch(files: Sequence[tuple[Path, Path]], only: Collection[str]) -> Findings:
+    findings = Findings()
+    for path, top in files:
+        _read(path, top, only, findings)
+    return findings
 
 
 def _read(path: Path, top: Path, only: Collection[str], findings: Findings) -> None:
     try:
+        content = path.read_bytes()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            module = ast.parse(path.read_bytes(), str(path))
+            if not _TELLING.search(content):
+                symtable.symtable(content, str(path), "exec")  # type: ignore[arg-type]
+                return
+            module = ast.parse(content, str(path))
     except SyntaxError as error:
         findings.problems.append(f"{shown(path)}:{error.lineno or 1}: syntax error: {error.msg}")
         return
-    except (OSError, ValueError, RecursionError) as error:
+    except (OSError, ValueError, RecursionError, MemoryError) as error:
         findings.problems.append(f"{shown(path)}: cannot be read: {error}")
         return
     defined = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
@@ -153,7 +228,10 @@ def _computes(function: ast.FunctionDef) -> bool:
     """Whether it takes arguments, and does arithmetic in a loop or plenty of it outside one."""
     if function.name.startswith("test_") or not (function.args.args or function.args.posonlyargs):
         return False
-    nodes = list(ast.walk(function))
-    arithmetic = sum(isinstance(node, ast.BinOp | ast.AugAssign) for node in nodes)
-    loops = any(isinstance(node, ast.For | ast.While) for node in nodes)
-    return arithmetic >= (1 if loops else _ARITHMETIC_WORTH_TUNING)
+    arithmetic, loops = 0, False
+    for node in ast.walk(function):
+        arithmetic += type(node) in _ARITHMETIC
+        loops |= type(node) in _LOOPS
+        if arithmetic >= (1 if loops else _ARITHMETIC_WORTH_TUNING):
+            return True
+    return False

@@ -1,105 +1,176 @@
-"""`tune export`"""
+"""`tune export`, for the CPU"""
 
 from __future__ import annotations
 
-import inspect
 import re
+import shlex
 import textwrap
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tuner import pipeline
-from tuner.cli.discovery import PREFIX, Source, discover
+from tuner.cli.discovery import Source, discover, python_files
 from tuner.cli.failures import explain
 from tuner.cli.loading import Example, LoadError, example_of, imported
-from tuner.cli.terminal import ExitCode, Stop, output_diverted, say, shown
+from tuner.cli.terminal import ExitCode, Stop, output_diverted, say, shown, write_file
 from tuner.db import location
-from tuner.frontend.trace import deep_stack
-from tuner.runtime import targets
-from tuner.runtime.device import nvrtc
-from tuner.search.choose import choose
-from tuner.search.placement import placed
-from tuner.transforms import recipe as recipes
+from tuner.db.database import Database
+from tuner.export import libraries, wheels
+from tuner.export.collecting import Tuned, measured, tuned_in
+from tuner.export.modules import ExportError
+from tuner.reports.entries import is_called
+from tuner.reports.quantities import counted
+from tuner.runtime import options as runtime
+from tuner.runtime import toolchain
+from tuner.runtime.binding import plain_function
+from tuner.runtime.dispatch import Function
+from tuner.runtime.identity import code_digest
+from tuner.runtime.shelves import Shelf
+from tuner.runtime.variants import Manifest
 from tuner.transforms.ir import Math
-from tuner.transforms.machine import Device
+from tuner.unedited import marks
 
-_SUFFIXES = {"cuda": ".cu", "opencl": ".cl"}
+_UNSAFE = re.compile(r"[^ -~]|[?\\]")
+_CALLING = (
+    "tuner_kernel takes each array as a pointer, its extents and its strides in elements, and "
+    "returns TN_REJECTED for arguments that it was not made for. The wheel's runtime/bridge.c "
+    "makes its context and calls it. It compiles with:"
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Options:
+    """`name` and `version` are the wheel's, and `arch` is a GPU's."""
+
     target: str
     arch: str | None
     out: Path
     math: Math
     db: location.Choice
+    exclude: tuple[str, ...]
+    name: str | None
+    version: str
 
 
 def run(paths: Sequence[Path], only: Collection[str], options: Options) -> ExitCode:
-    if options.target == "cpu":
-        raise Stop("this version exports only GPU kernels: use --target cuda or --target opencl")
+    if options.arch:
+        raise Stop("--arch is for --target cuda")
+    out, db = options.out.absolute(), location.resolve(options.db) if options.db else None
     try:
-        device = targets.typical(
-            options.target, options.arch or "sm_80" * (options.target == "cuda")
-        )
-    except ValueError as error:
-        raise Stop(f"--arch: {error}") from error
-    findings, out = discover(paths, only), options.out.absolute()
-    if not findings.problems and not any(source.functions for source in findings.sources):
-        raise Stop(f"nothing to export: no function f here has an {PREFIX}f() beside it")
-    taken: set[str] = set()
-    for source in findings.sources:
-        for name, text in list(_texts(source, device, options, findings.problems)):
-            stem = name
-            while stem.casefold() in taken:
-                stem = f"{source.path.stem}.{stem}"
-            taken.add(stem.casefold())
-            path = out / f"{stem}{_SUFFIXES[device.target]}"
-            try:
-                out.mkdir(parents=True, exist_ok=True)
-                path.write_text(text, encoding="ascii")
-            except OSError as error:
-                raise Stop(f"{shown(path)} cannot be written: {error.strerror}") from error
-            print(f"{shown(path)}: predicted recipes, unmeasured")
-    for problem in findings.problems:
+        named = wheels.Distribution.of(options.name or _usual_name(paths[0]), options.version)
+    except ExportError as error:
+        raise Stop(str(error)) from error
+    if db and location.exists(db):
+        Database(db).close()  # One that cannot be used is named, and not taken to be empty.
+    problems: list[str] = []
+    tops = [path.absolute() if path.is_dir() else path.absolute().parent for path in paths]
+    functions = _functions(paths, only, replace(options, db=db), problems)
+    for problem in problems:
         say(f"error: {problem}")
-    return ExitCode.FAILED if findings.problems else ExitCode.OK
-
-
-def _texts(
-    source: Source, device: Device, options: Options, problems: list[str]
-) -> Iterator[tuple[str, str]]:
+    if not functions:
+        raise Stop(
+            "nothing to export: no function here has been made faster (hint: run `tune DIR`)"
+        )
     try:
-        with output_diverted(), imported(source) as module:
-            for name in source.functions:
+        made = wheels.wheel(functions, tops, named)
+    except (ExportError, toolchain.CompileError) as error:
+        raise Stop(str(error), ExitCode.FAILED) from error
+    taken: set[str] = set()
+    for function in functions:
+        stem = unique_stem(function.name, function.path, taken)
+        variants = [one for found in function.variants.values() for one in found]
+        for number, manifest in enumerate(variants, 1):
+            path = out / (f"{stem}.c" if len(variants) == 1 else f"{stem}-{number}.c")
+            write_file(path, _c_file(function, manifest).encode())
+            print(shown(path))
+    write_file(out / made.filename, made.content)
+    print(shown(out / made.filename))
+    held = f"{counted(len(functions), 'tuned function')} in {', '.join(made.modules)}"
+    say(f"The wheel has {held}, and needs {', '.join(made.requirements)}.")
+    say(f"The originals run on a processor that lacks any of {' '.join(libraries.needs())}.")
+    return ExitCode.FAILED if problems else ExitCode.OK
+
+
+def unique_stem(name: str, file: Path, taken: set[str]) -> str:
+    """Adds it to those `taken`. Some file systems ignore case."""
+    while name.casefold() in taken:
+        name = f"{file.stem}.{name}"
+    taken.add(name.casefold())
+    return name
+
+
+def comment(lines: Iterable[str]) -> str:
+    """For C. A backslash or a trigraph at the end of a line would swallow the next."""
+    wrapper = textwrap.TextWrapper(96, subsequent_indent="  ", break_on_hyphens=False)
+    wrapped = (part for line in lines for part in wrapper.wrap(line))
+    return "".join(f"// {_UNSAFE.sub('_', line)}\n" for line in wrapped)
+
+
+def _usual_name(path: Path) -> str:
+    place = path.resolve()
+    stem = re.sub(r"[^A-Za-z0-9]+", "-", place.name if place.is_dir() else place.stem)
+    return f"{stem}-tuned".strip("-")
+
+
+def _functions(
+    paths: Sequence[Path], only: Collection[str], options: Options, problems: list[str]
+) -> list[Tuned]:
+    def marked() -> Iterator[Tuned]:
+        for path, _ in python_files(paths, options.exclude, []):
+            try:
+                yield from tuned_in(path, options.db)
+            except (OSError, SyntaxError, ValueError):
+                continue  # Discovery has reported it.
+
+    findings = discover(paths, (), options.exclude)
+    problems += findings.problems
+    examples = [(s, [n for n in s.functions if not only or n in only]) for s in findings.sources]
+    with output_diverted():
+        for source, names in examples:
+            if names:
+                _refresh(source, names, options, problems)
+    functions = [f for f in marked() if not only or any(is_called(f.name, name) for name in only)]
+    for name in dict.fromkeys([*(name for _, names in examples for name in names), *only]):
+        if not any(is_called(function.name, name) for function in functions):
+            left = f"{name} has no tuned code that beats the original on this machine"
+            problems.append(left) if name in only else say(f"{left}, so it stays as written.")
+    return functions
+
+
+def _refresh(source: Source, names: Sequence[str], options: Options, problems: list[str]) -> None:
+    """Makes the cache agree with the database, which may have come from elsewhere."""
+    try:
+        with imported(source) as module:
+            for name in names:
                 try:
-                    if text := _text(example_of(module, source.path, name), device, options):
-                        yield name, text
+                    _compile(example_of(module, source.path, name), options)
                 except Exception as error:
                     problems.append(f"{name}: {explain(error)}")
     except LoadError as error:
         problems.append(str(error))
 
 
-def _text(example: Example, device: Device, options: Options) -> str | None:
-    own = getattr(example.function, "options", options)
-    on_cpu = pipeline.prepare(inspect.unwrap(example.function), example.arguments(), math=own.math)
-    placement = placed(on_cpu, device, at_any_size=True)
-    if placement.reason:
-        say(f"{example.name} stays on the CPU: {placement.reason}")
-        return None
-    prepared = placement.prepared
-    with deep_stack():
-        pairs = list(zip(choose(prepared, options.db).choices, prepared.subgraphs, strict=True))
-        bodies = [recipes.apply(choice.recipe, one, prepared.machine) for choice, one in pairs]
-    kernels = pipeline.device_source(prepared, bodies)
+def _compile(example: Example, options: Options) -> None:
+    code = plain_function(example.function)[0].__code__
+    place = code.co_filename, code_digest(code)
+    how = marks.marks_of(place[0]).get(place[1])
+    if how is None:
+        own = getattr(example.function, "options", options)
+        wanted = runtime.Options(options.db or own.db, "cpu", own.math)
+    else:
+        wanted = replace(how.options, db=options.db or how.options.db)
+    if wanted.target == "cpu":
+        Function(example.function, wanted).prepare(*example.arguments())
+    if how is None and measured(Shelf(place[1], wanted)):
+        marks.mark(*place, marks.Mark(wanted))
+
+
+def _c_file(function: Tuned, manifest: Manifest) -> str:
+    before, after = toolchain.command_for(manifest.source, libraries.processor_flags())
     lines = [
-        f"The kernels of {example.name}, for {device.arch or 'OpenCL 1.2'}.",
-        "UNMEASURED: their recipes are predicted, and they have not been run or timed.",
-        *(f"region_{one.number}: {recipes.describe(choice.recipe)}" for choice, one in pairs),
+        f"{function.name} of {function.path.name}, as Kindred Tuner generated it.",
+        *manifest.explanation.splitlines(),
+        _CALLING,
+        shlex.join([Path(before[0]).name, *before[1:], "FILE", *after]),
     ]
-    if device.arch:
-        lines.append(f"nvcc -c -arch={device.arch} {' '.join(nvrtc.options_for(kernels))} FILE")
-    wrapped = (part for line in lines for part in textwrap.wrap(line, 96, subsequent_indent="  "))
-    return "".join(f"// {re.sub(r'[^ -~]', '_', line)}\n" for line in wrapped) + kernels
+    return comment(lines) + manifest.source

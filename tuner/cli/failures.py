@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import tempfile
 import traceback
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +17,13 @@ from tuner.runtime.toolchain import CompilerMissing
 from tuner.transforms.errors import Unsupported
 
 
+def out_of_room(error: OSError) -> str:
+    place = error.filename or tempfile.gettempdir()
+    return (
+        f"{place}: {error.strerror} (hint: `tune prune` frees space; $TMPDIR moves temporary files)"
+    )
+
+
 def explain(error: Exception) -> str:
     """Raises instead if every other function would fail in the same way."""
     match error:
@@ -22,6 +31,8 @@ def explain(error: Exception) -> str:
             raise Stop(str(error), ExitCode.UNUSABLE) from error
         case DatabaseError():
             raise Stop(str(error), ExitCode.UNUSABLE) from error
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
+            raise Stop(out_of_room(error), ExitCode.UNUSABLE) from error
         case Unsupported(span=span):
             return Unsupported(
                 replace(span, path=shown(span.path)), error.problem, error.hint

@@ -14,7 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 from tuner.cli.discovery import PREFIX, Findings, Lead
-from tuner.cli.terminal import console, duration, shown
+from tuner.cli.terminal import console, shown
+from tuner.reports.quantities import duration
 from tuner.runtime import targets
 from tuner.search.tuning import Outcome
 

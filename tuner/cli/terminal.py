@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from enum import IntEnum
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
@@ -21,7 +23,7 @@ class ExitCode(IntEnum):
     USAGE = 2
     """The command line is wrong, or names nothing to work on."""
     UNUSABLE = 3
-    """There is no compiler, or the database cannot be used."""
+    """There is no compiler, or the database, the disk or a device cannot be used."""
     INTERRUPTED = 130
 
 
@@ -35,29 +37,54 @@ class Stop(Exception):
 
 def console(file: IO[str]) -> Console:
     """One that takes no text for markup, since names and messages are the user's."""
-    width = None if file.isatty() else 1000
-    return Console(file=file, markup=False, emoji=False, highlight=False, width=width)
+    piped: dict[str, Any] = {} if file.isatty() else {"width": 1000, "force_terminal": False}
+    return Console(file=file, markup=False, emoji=False, highlight=False, **piped)
 
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def log_everything() -> None:
+    logger = logging.getLogger("tuner")
+    logger.addHandler(logging.StreamHandler(sys.stderr))
+    logger.setLevel(logging.DEBUG)
+
+
+@contextmanager
+def warnings_as_messages() -> Iterator[None]:
+    """Our own warnings lose the file and line, which are not the user's."""
+    usual, ours = warnings.formatwarning, os.path.dirname(os.path.dirname(__file__))
+
+    def brief(message: Any, category: Any, filename: str, *rest: Any) -> str:
+        is_ours = filename.startswith(ours + os.sep)
+        return f"warning: {message}\n" if is_ours else usual(message, category, filename, *rest)
+
+    vars(warnings)["formatwarning"] = brief
+    try:
+        yield
+    finally:
+        vars(warnings)["formatwarning"] = usual
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """An earlier file of that name stays until the new one is whole."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(content)
+        partial.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
+        message = f"{shown(path)} cannot be written: {error.strerror}"
+        raise Stop(message, ExitCode.UNUSABLE) from error
+
+
 def shown(path: Path | str) -> str:
     """Relative to the working folder, if it is inside."""
     here = Path.cwd()
     return str(Path(path).relative_to(here) if Path(path).is_relative_to(here) else path)
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return "-"
-    if seconds >= 100:
-        return f"{seconds / 60:.1f} min"
-    for unit, size in (("s", 1.0), ("ms", 1e-3)):
-        if seconds >= 0.9995 * size:
-            return f"{seconds / size:.3g} {unit}"
-    return f"{seconds / 1e-6:.3g} us"
 
 
 class Bar:

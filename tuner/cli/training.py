@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from tuner.cli import checkout
 from tuner.cli.terminal import Bar, ExitCode, Stop, shown
 from tuner.db import location, starter
@@ -64,7 +62,7 @@ def run(
     print(f"wrote {shown(out)}")
     if ship:
         _ship(sources[0], encoder.Encoder.load(out))
-    elif _exists(place):
+    elif location.exists(place):
         _embed_again(place, encoder.Encoder.load(out))
     return ExitCode.OK
 
@@ -81,12 +79,8 @@ def _embed_again(place: location.Location, trained: encoder.Encoder) -> None:
         index_of(database, trained)
 
 
-def _exists(place: location.Location) -> bool:
-    return not isinstance(place, Path) or place.exists()
-
-
 def _stored(place: location.Location, origin: Origin | None) -> Records:
-    if not _exists(place):
+    if not location.exists(place):
         return Records()
     with Database(place) as database:
         return database.records(origin)

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from tuner.cli import results, watching
-from tuner.cli.discovery import PREFIX, Findings, Source, discover
+from tuner.cli.discovery import PREFIX, Findings, Source, discover, is_excluded
 from tuner.cli.failures import explain
 from tuner.cli.loading import Example, LoadError, example_of, imported
-from tuner.cli.terminal import Bar, ExitCode, Stop, duration, output_diverted, say
+from tuner.cli.terminal import Bar, ExitCode, Stop, output_diverted, say
 from tuner.db import location
+from tuner.db.database import Database
 from tuner.partial.driver import Driver, Splitter, Stretch
 from tuner.partial.piece import Piece, Result
 from tuner.pipeline import prepare
+from tuner.reports.accounts import remark
+from tuner.reports.quantities import duration
+from tuner.runtime import files, targets
 from tuner.runtime import options as runtime
-from tuner.runtime import targets
 from tuner.runtime.binding import plain_function
 from tuner.runtime.dispatch import Function
 from tuner.runtime.identity import code_digest
@@ -27,8 +29,9 @@ from tuner.search.placement import placed
 from tuner.search.tuning import Outcome, Progress, tune
 from tuner.transforms.errors import Unsupported
 from tuner.transforms.ir import Math
-from tuner.unedited import marks, snapshots
-from tuner.unedited.recording import Note
+from tuner.unedited import marks, recording, snapshots
+from tuner.unedited.marks import Mark
+from tuner.unedited.recording import Note, Refusals
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +41,10 @@ class Options:
     trials: int | None
     budget: float | None
     target: str = "cpu"
+    exclude: tuple[str, ...] = ()
+    """Patterns of absolute paths."""
+    is_db_given: bool = False
+    """Whether `--db` named it, and so overrides a decorator's."""
 
     @property
     def for_calls(self) -> runtime.Options:
@@ -57,7 +64,7 @@ def run(
         options = replace(options, db=location.resolve(options.db))
     tuned: Iterator[results.Row]
     if command is None:
-        findings = discover(paths, only)
+        findings = discover(paths, only, options.exclude)
         tuned = (
             row for source in findings.sources for row in _tune_file(source, options, findings)
         )
@@ -66,6 +73,8 @@ def run(
         raise Stop(f"{missing[0]}: no such file or folder")
     else:
         findings = Findings()
+        with Database(options.db) as database:
+            database.require_writable()  # The command may be long.
         tuned = _tune_command(command, paths, only, options, findings)
         nothing = "the command spent no time in a function here that can be compiled"
     for problem in findings.problems:
@@ -116,6 +125,7 @@ def _tune_call(
             budget=options.budget,
             progress=show,
             device=device,
+            name=name,
         )
         if outcome.tuned_seconds is not None:
             # Fills the cache, so that the user's program starts no compiler.
@@ -147,13 +157,20 @@ def _tune_example(example: Example, options: Options) -> list[Outcome]:
         # A tuning under any other mode would never be used by this function.
         own = function.options
         target = own.target if options.target == "cpu" else options.target
-        options = replace(options, db=options.db or own.db, math=own.math, target=target)
+        options = replace(
+            options,
+            db=options.db if options.is_db_given else own.db or options.db,
+            math=own.math,
+            target=target,
+        )
         function = function.__wrapped__
     arguments = example.arguments()
     plain, leading = plain_function(function)
+    code = plain.__code__
     try:
-        outcomes = [_tune_call(example.name, function, arguments, options)]
-    except Unsupported:
+        outcome = _tune_call(example.name, function, arguments, options)
+    except Unsupported as refusal:
+        _remark([_refused_whole(code, refusal)], options)
         if isinstance(example.function, Function) and example.function.options.strict:
             raise
         # Leaves the refusal in the cache, as for the pieces.
@@ -162,10 +179,26 @@ def _tune_example(example: Example, options: Options) -> list[Outcome]:
         example.call(tuner.split(plain), (*leading, *arguments))
         if not (outcomes := tuner.outcomes()):
             raise
-    if any(outcome.winner == "tuned" for outcome in outcomes):
-        code = plain.__code__
-        marks.mark(code.co_filename, code_digest(code), None, options.for_calls)
-    return outcomes
+        tuner.mark(code)
+        return outcomes
+    if outcome.winner == "tuned":
+        marks.mark(code.co_filename, code_digest(code), Mark(options.for_calls))
+    return [outcome]
+
+
+def _refused_whole(code: CodeType, refusal: Unsupported) -> Refusals:
+    own = {line for *_, line in code.co_lines()}
+    spans = (refusal.span, *refusal.within)
+    lines = (span.line for span in spans if span.path == code.co_filename and span.line in own)
+    line = next(lines, code.co_firstlineno)
+    reason = line, f"{refusal.problem} (hint: {refusal.hint})"
+    return Refusals(code.co_qualname, code.co_filename, code.co_firstlineno, [reason])
+
+
+def _remark(refusals: Sequence[Refusals], options: Options) -> None:
+    if refusals:
+        with Database(options.db) as database:
+            database.add(*(remark(r.name, (r.path, r.line), dict(r.reasons)) for r in refusals))
 
 
 class _PieceTuner(Splitter):
@@ -175,6 +208,8 @@ class _PieceTuner(Splitter):
         super().__init__(options.for_calls)
         self._search = options
         self._results: dict[tuple[Driver, Stretch], tuple[str, Outcome | Exception]] = {}
+        self._won: dict[CodeType, list[tuple[Stretch, str]]] = {}
+        self._refusals: dict[Driver, Refusals] = {}
 
     def perform(self, driver: Driver, stretch: Stretch, piece: Piece, values: Any) -> Result:
         if (driver, stretch) not in self._results:
@@ -188,7 +223,20 @@ class _PieceTuner(Splitter):
             except Exception as error:
                 result = error  # Raised here, it would pass through the user's handlers.
             self._results[driver, stretch] = name, result
+            if isinstance(result, Outcome) and result.winner == "tuned":
+                own = code_digest(piece.function.__code__)
+                self._won.setdefault(driver.original, []).append((stretch, own))
         return piece(values)
+
+    def refused(self, driver: Driver) -> None:
+        self._refusals[driver] = Refusals.of(driver)
+
+    def mark(self, top: CodeType) -> None:
+        """Notes what was found, for the function that was called and for its helpers."""
+        _remark(list(self._refusals.values()), self._search)
+        for code in dict.fromkeys([top, *self._won]) if self._won else ():
+            how = Mark(self.options, None, self._won.get(code, ()))
+            marks.mark(code.co_filename, code_digest(code), how)
 
     def outcomes(self) -> list[Outcome]:
         return [
@@ -203,18 +251,21 @@ class _PieceTuner(Splitter):
 def _tune_command(
     command: str, paths: Sequence[Path], only: Collection[str], options: Options, findings: Findings
 ) -> Iterator[results.Row]:
-    won: dict[tuple[str, str], list[Stretch]] = {}
-    with tempfile.TemporaryDirectory(prefix="kindred-tuner-") as folder:
-        notes = watching.watch(command, paths, Path(os.path.realpath(folder)), findings.problems)
+    won: dict[tuple[str, str], list[tuple[Stretch, str]]] = {}
+    with files.workspace() as folder:
+        notes = watching.watch(command, paths, folder, findings.problems)
+        notes = [note for note in notes if not is_excluded(note.path, options.exclude)]
+        _remark(recording.refusals(folder), options)
         for group in watching.hottest(notes, only):
             note = group[0]
             try:
                 outcome = _tune_notes(group, options)
             except Exception as error:
                 outcome = Outcome(note.name, "original", note=explain(error))
-            stretches = won.setdefault((note.path, note.code), [])
-            stretches += [note.stretch] if outcome.winner == "tuned" else []
-            marks.mark(note.path, note.code, stretches, options.for_calls)
+            pieces = won.setdefault((note.path, note.code), [])
+            pieces += [(one.stretch, one.piece) for one in group if outcome.winner == "tuned"]
+            stretches = list({stretch for stretch, _ in pieces})
+            marks.mark(note.path, note.code, Mark(options.for_calls, stretches, pieces))
             yield results.Row(Path(note.path), outcome)
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from tuner.frontend.assumptions import Assumptions, stays_in_range
+from tuner.frontend.limits import Tally
 from tuner.frontend.soundness import Copies
 from tuner.frontend.twins import Twins
 from tuner.frontend.values import (
@@ -117,6 +118,7 @@ class Builder:
         """The functions whose calls lead here."""
         self.handlers: list[tuple[tuple[type, ...], Callable[[], None]]] = []
         """The `except` clauses around this point, innermost last, and how to jump to each."""
+        self.tally = Tally()
         self.loop_depth = 0
         self.loop_start = 0
         """The clock at the start of the innermost loop around this point."""

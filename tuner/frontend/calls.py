@@ -12,7 +12,7 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
-from tuner.frontend import containers, fields, folding, operators, source
+from tuner.frontend import containers, fields, folding, limits, operators, source
 from tuner.frontend.builder import Builder, Restart
 from tuner.frontend.classes import Classes
 from tuner.frontend.functions import catalogue, vectorised
@@ -37,7 +37,6 @@ from tuner.frontend.values import (
 )
 from tuner.runtime.identity import is_plain_vectorize, library_name
 
-DEEPEST_INLINING = 24
 _MOST_RECURSIONS = 64
 _SAME_FOR_COMPLEX = (
     "abs",
@@ -140,8 +139,11 @@ class Interpreter:
             raise Restart
         # The compiler's own functions never call themselves twice over, so depth bounds them.
         self._recursions += node in b.inlining and function.path is not None
-        if len(b.inlining) == DEEPEST_INLINING or self._recursions > _MOST_RECURSIONS:
-            raise Refusal("calls nest too deeply, or a function calls itself", "write it as a loop")
+        if len(b.inlining) == limits.NESTED_CALLS or self._recursions > _MOST_RECURSIONS:
+            raise Refusal(
+                f"calls nest too deeply (over {limits.NESTED_CALLS}), or a function calls itself",
+                "write it as a loop",
+            )
         arguments = self._bind(function, args, kwargs)
         if isinstance(node, ast.FunctionDef) and yields(*node.body):
             return Suspended(function, arguments, b.path)

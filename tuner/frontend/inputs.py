@@ -41,7 +41,7 @@ from tuner.runtime.identity import identify, library_name
 from tuner.runtime.interface import How, Read
 from tuner.runtime.objects import Given, Maker
 from tuner.runtime.packing import CONTAINERS, codes_of, pack
-from tuner.runtime.wrapper import Wrapper
+from tuner.runtime.wrapper import Wrapper, undecorated
 from tuner.transforms import build
 from tuner.transforms.expr import ITEMSIZE, ONE, POINTER, Buffer, Const, Expr, Op, Var
 
@@ -92,6 +92,7 @@ class Inputs:
                 self.reads.append(Read(parent, how, key, expected))
                 return len(self.reads) - 1
 
+            value = undecorated(value)
             found = self._as_data(value, hint, site, expect)
             self._seen[parent, how, key] = found or self._convert(value, hint, site, expect)
         return self._seen[parent, how, key]

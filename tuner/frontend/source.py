@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dis
 import functools
+import io
 import linecache
 import warnings
 import weakref
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 
 from tuner.runtime.identity import as_written
+from tuner.runtime.wrapper import ARRIVED
 from tuner.transforms.errors import Span, Unsupported
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -34,11 +36,12 @@ def definition(function: FunctionType) -> tuple[Definition, list[str]]:
         if attempt:
             linecache.checkcache(code.co_filename)
         lines = linecache.getlines(code.co_filename, function.__globals__)
-        for node, compiled in _definitions("".join(lines)).get(code.co_firstlineno, ()):
-            # pytest rewrites the bytecode of assertions.
-            rewritten = "@pytest_ar" in code.co_names and compiled.co_name == code.co_name
-            if rewritten or _essence(compiled) == _essence(code):
-                return node, lines
+        for text in ["".join(lines)] if lines else list(ARRIVED):
+            for node, compiled in _definitions(text).get(code.co_firstlineno, ()):
+                # pytest rewrites the bytecode of assertions.
+                rewritten = "@pytest_ar" in code.co_names and compiled.co_name == code.co_name
+                if (rewritten and lines) or _essence(compiled) == _essence(code):
+                    return node, lines or io.StringIO(text).readlines()
     if not lines:
         problem = f"the source of {function.__name__} is not available"
         raise Unsupported(where, problem, "define the function in a file or a notebook")

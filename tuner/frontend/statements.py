@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from tuner.frontend import containers, desugar, families, fields, lists, masked, operators
+from tuner.frontend import containers, desugar, families, fields, limits, lists, masked, operators
 from tuner.frontend.builder import Builder, Restart
 from tuner.frontend.expressions import Expressions, Objects, either_way
 from tuner.frontend.flow import Changes, Ended, Flow, Target
@@ -66,6 +66,7 @@ Loop = ast.For | ast.While
 def _analysis(
     node: ast.FunctionDef | ast.Lambda,
 ) -> tuple[list[ast.stmt], Liveness, frozenset[str]]:
+    limits.require_modest(node)
     if isinstance(node, ast.Lambda):
         body: list[ast.stmt] = [ast.copy_location(ast.Return(node.body), node.body)]
     else:
@@ -152,6 +153,8 @@ class Frame:
     def _statements(self, body: Sequence[ast.stmt]) -> None:
         for stmt in body:
             with self._eval.at(stmt):
+                if self._eval.function.path is not None:
+                    self.b.tally.count(self.b.loop_depth)
                 if not self._flow.survives(functools.partial(self._statement, stmt)):
                     raise Ended
 

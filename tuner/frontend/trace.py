@@ -22,7 +22,7 @@ from tuner.frontend.statements import Frame
 from tuner.frontend.values import Foreign, Refusal, Value
 from tuner.runtime.interface import Form, Interface
 from tuner.transforms import aliasing
-from tuner.transforms.errors import Span, Unsupported
+from tuner.transforms.errors import BEYOND_LIMITS, Span, Unsupported
 from tuner.transforms.expr import TRUE, Expr
 from tuner.transforms.ir import Math, Program, Return, ValueRange
 from tuner.transforms.walk import Substitution, variables
@@ -63,15 +63,17 @@ def trace(
     try:
         try:
             return learning(first)
-        except Unsupported:
-            if not first.boxed:
+        except Unsupported as refusal:
+            if not first.boxed or refusal.hint == BEYOND_LIMITS:
                 raise
         if first.grown or first.wants_boxes:
             with contextlib.suppress(Unsupported):
                 return learning(Lessons(boxing=True, rolling=True))
         first = Lessons()
         return learning(first)
-    except Unsupported:
+    except Unsupported as refusal:
+        if refusal.hint == BEYOND_LIMITS:
+            raise
         # Unrolled, a short loop may fill a list with arrays of any shapes, and change them later.
         if any(kind.sort != "scalar" for kind in first.grown.values()):
             with contextlib.suppress(Unsupported):

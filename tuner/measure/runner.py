@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -16,6 +17,7 @@ from typing import Any, Self
 from tuner.measure.messages import Limits, Request, Result, Workload
 from tuner.measure.outputs import Output
 from tuner.measure.packing import pack
+from tuner.runtime import files
 
 # The worker keeps time itself. This is for one that is stuck outside a candidate.
 _PATIENCE_SECONDS = 120.0
@@ -32,8 +34,11 @@ class Runner:
     """
 
     def __init__(self) -> None:
-        self._arrays = tempfile.TemporaryFile()  # noqa: SIM115
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self._held = ExitStack()
+        # `tune prune` leaves compiled candidates alone while any search holds their folder.
+        self._held.enter_context(files.locked(files.folder()))
+        self._arrays = self._held.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._errors = self._held.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
         self._workload: Workload | None = None
         self._sent: Workload | None = None
@@ -43,8 +48,7 @@ class Runner:
 
     def __exit__(self, *exception: object) -> None:
         self._stop()
-        self._arrays.close()
-        self._errors.close()
+        self._held.close()
 
     def load(
         self, interface: str, inputs: Sequence[object], written: Sequence[int], math: str

@@ -19,11 +19,12 @@ from tuner.partial.outline import Outline, Run, can_be_split, nodes
 from tuner.partial.piece import Piece, Result
 from tuner.partial.rewriting import RETURNED, Rewriter, compiled
 from tuner.partial.worth import Work, is_users, may_have_work
+from tuner.runtime.binding import twin_of
 from tuner.runtime.errstate import is_quiet
 from tuner.runtime.identity import StandIn, as_written
 from tuner.runtime.options import Options
 from tuner.runtime.variants import Variant
-from tuner.transforms.errors import Unsupported
+from tuner.transforms.errors import BEYOND_LIMITS, Unsupported
 
 Stretch = tuple[int, int]
 """The number of a run's first statement, and the number after its last."""
@@ -65,16 +66,14 @@ class Splitter:
     def split(self, function: FunctionType) -> FunctionType:
         """A function that means the same."""
         driver = self.driver(function)
-        if driver is None:
-            return function
-        parts = function.__name__, function.__defaults__, function.__closure__
-        twin = FunctionType(driver.code, function.__globals__, *parts)
-        twin.__kwdefaults__ = function.__kwdefaults__
-        return twin
+        return function if driver is None else twin_of(function, driver.code)
 
     def perform(self, driver: Driver, stretch: Stretch, piece: Piece, values: Any) -> Result:
         """The place for a subclass to watch the pieces run."""
         return piece(values)
+
+    def refused(self, driver: Driver) -> None:
+        """The place for a subclass to learn that a driver has a new reason."""
 
     def _each(self) -> list[Driver]:
         return [driver for _, driver in list(self._drivers.values()) if driver]
@@ -285,11 +284,14 @@ class Driver(StandIn):
             for k, place in enumerate(places)
             if lines and place.stmt.lineno <= lines[0] <= (place.stmt.end_lineno or 0)
         }
+        if refusal.hint == BEYOND_LIMITS:
+            guilty = {k for k, place in enumerate(places) if first <= place.stmt.lineno <= last}
         if guilty.isdisjoint(range(start, end)) and end > start + 1:
             self._ends[start] = start + 1
         else:
             self._blocked |= guilty if guilty.intersection(range(start, end)) else {start}
             self.reasons.setdefault(lines[0] if lines else first, _reason(refusal, lines))
+            self._splitter.refused(self)
         self._runs = {}
 
 
@@ -299,7 +301,9 @@ def _reason(refusal: Unsupported, lines: list[int]) -> str:
         return refusal.problem
     if is_users(span.path):
         return f"it calls a function that is split at {Path(span.path).name}:{span.line}"
-    return f"it calls library code ({Path(span.path).name}: {refusal.problem})"
+    entered = [one.path for one in (span, *refusal.within) if not is_users(one.path)][-1]
+    module = Path(entered).parent.name if Path(entered).stem == "__init__" else Path(entered).stem
+    return f"it calls library code that cannot be compiled, in {module}"
 
 
 class _Idle(StandIn):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from types import FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from tuner.runtime.wrapper import Wrapper
@@ -22,6 +22,14 @@ def plain_function(function: Callable[..., Any]) -> tuple[FunctionType, tuple[An
         problem = f"{function!r} is not a function written in Python"
         raise Unsupported(Span(), problem, "wrap the call in a function of your own")
     return function, ()
+
+
+def twin_of(function: FunctionType, code: CodeType) -> FunctionType:
+    """A function with the same surroundings and defaults."""
+    parts = function.__name__, function.__defaults__, function.__closure__
+    twin = FunctionType(code, function.__globals__, *parts)
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return twin
 
 
 class Binder:

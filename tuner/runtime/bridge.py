@@ -14,8 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuner.runtime import host, toolchain
+from tuner.runtime import quotas, toolchain
 from tuner.runtime.interface import DTYPES
+
+PARTS = ("abi.h", "heap.c", "draws.c", "team.c", "recycling.c", "bridge.c")
 
 _LOADING = threading.Lock()
 _SPINS = 3000 if platform.machine() == "x86_64" else 100_000
@@ -37,13 +39,21 @@ def bridge() -> Bridge:
         return _load()
 
 
+def _forget_lock() -> None:
+    global _LOADING
+    _LOADING = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_forget_lock)
+
+
+def source() -> str:
+    return "".join(Path(__file__).with_name(name).read_text() for name in PARTS)
+
+
 @functools.cache
 def _load() -> Bridge:
-    source = "".join(
-        Path(__file__).with_name(name).read_text()
-        for name in ("abi.h", "heap.c", "draws.c", "team.c", "recycling.c", "bridge.c")
-    )
-    path = toolchain.build(source)
+    path = toolchain.build(source())
     with _brief_spinning():
         library = ctypes.PyDLL(str(path))
     anything = ctypes.py_object
@@ -52,9 +62,10 @@ def _load() -> Bridge:
     library.tuner_built_in.restype = anything
     dtypes = tuple(map(np.dtype, DTYPES))
     spins = 0 if os.environ.get("OMP_WAIT_POLICY", "").lower() == "passive" else _SPINS
-    library.tuner_start(object.__basicsize__, np.empty, dtypes, host.machine().threads, spins)
+    library.tuner_start(object.__basicsize__, np.empty, dtypes, quotas.cores(), spins)
     library.tuner_use_handlers(anything(np._core._multiarray_umath._ARRAY_API))  # type: ignore[attr-defined]
-    _lend_blas(library)
+    if blas := find_blas():
+        library.tuner_use_blas((ctypes.c_void_p * 6)(*blas[0]), blas[1])
     built_in = library.tuner_built_in
     return Bridge(
         built_in(0), built_in(1), library.tuner_accepts, library.tuner_junk_scratch, library
@@ -78,8 +89,11 @@ def _brief_spinning() -> Iterator[None]:
         del os.environ["GOMP_SPINCOUNT"]
 
 
-def _lend_blas(library: ctypes.PyDLL) -> None:
-    """Finds NumPy's own BLAS. Without one, the bridge multiplies with plain loops."""
+def find_blas() -> tuple[list[int | None], bool] | None:
+    """The routines of NumPy's own BLAS, and whether their integers have 64 bits.
+
+    Without one, the bridge multiplies with plain loops.
+    """
     numpy = ctypes.CDLL(np._core._multiarray_umath.__file__)  # type: ignore[attr-defined]
 
     def address(name: str) -> int | None:
@@ -97,6 +111,5 @@ def _lend_blas(library: ctypes.PyDLL) -> None:
             controls = [
                 address(f"{prefix}openblas_{verb}_num_threads{suffix}") for verb in ("set", "get")
             ]
-            functions = (ctypes.c_void_p * 6)(*routines, *(controls if all(controls) else ()))
-            library.tuner_use_blas(functions, bool(suffix))
-            return
+            return [*routines, *(controls if all(controls) else ())], bool(suffix)
+    return None

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,7 @@ from tuner.runtime.identity import identify
 from tuner.runtime.interface import INPUTS, Read
 from tuner.runtime.objects import Given, Maker
 from tuner.runtime.packing import codes_of, pack
+from tuner.runtime.wrapper import undecorated
 
 Fetcher: TypeAlias = Callable[[Any, Sequence[Any]], tuple[Any, ...] | None]
 """From the function and its bound arguments to the inputs, or None."""
@@ -58,6 +60,7 @@ def fetcher(reads: Sequence[Read], sizes: tuple[int, int]) -> Fetcher:
     scope: dict[str, Any] = {"known": known, "recognise": recognise, "missing": object()}
     scope |= {"ndarray": np.ndarray, "built_in": vars(builtins), "as_numbers": as_numbers}
     scope |= {"codes_of": codes_of, "pack": pack, "Maker": Maker, "Given": Given}
+    scope |= {"FunctionType": FunctionType, "undecorated": undecorated}
     lines = [line for k, read in enumerate(reads) for line in _lines(k, read, scope)]
     arrays = [f"v{k}.nbytes" for k, read in enumerate(reads) if read.expect[0] == "array"]
     inputs = [f"v{k}, " for k, read in enumerate(reads) if read.expect[0] in INPUTS]
@@ -100,5 +103,7 @@ def _lines(k: int, read: Read, scope: dict[str, Any]) -> Iterator[str]:
         # The part of the value that its identity depends on, so that no object is kept alive.
         token = {"function": f"{value}.__code__", "instance": f"type({value})"}
         part = token.get(first.split(" ")[0], value)
+        if part == token["function"] and read.how != "self":
+            yield f"if type({value}) is not FunctionType: {value} = undecorated({value})"
         differs = f"{part} is not known[{k}] and not recognise({k}, {value}, {part})"
     yield f"if {differs}: return None"

@@ -1,16 +1,18 @@
-"""This machine: its processor, how many threads may run, and its vector maths library."""
+"""This machine: its processor and its vector maths library."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
 import functools
-import math
 import os
 import platform
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tuner.runtime import quotas
 from tuner.runtime.identity import digest
 from tuner.transforms.machine import Machine
 from tuner.transforms.operations import MATHS
@@ -47,17 +49,6 @@ def _caches() -> dict[str, Any]:
     return sizes
 
 
-def threads() -> int:
-    """The cores that this process may use, within its container's quota."""
-    count = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        count = min(count, math.ceil(int(quota) / int(period)))
-    return max(count, 1)
-
-
 @functools.cache
 def machine() -> Machine:
     features = _features()
@@ -65,7 +56,7 @@ def machine() -> Machine:
     many = width == 64 or platform.machine() in ("aarch64", "arm64")
     name = " ".join(_processor()[key] for key in _NAMING if key in _processor())
     name = f"{platform.machine()} {name or platform.processor()}".strip()
-    return Machine(name, width, 32 if many else 16, threads=threads(), **_caches())
+    return Machine(name, width, 32 if many else 16, threads=quotas.threads(), **_caches())
 
 
 @functools.cache
@@ -78,6 +69,17 @@ def processor_key() -> str:
 def machine_key() -> str:
     """Equal on two machines only if a measurement on one stands for the other."""
     return digest(machine())
+
+
+def kindred_keys() -> Iterator[str]:
+    """This machine's key, then those that it has under other limits on threads, best first.
+
+    What was tuned for more threads serves fewer. What was tuned for one says nothing of several.
+    """
+    yield machine_key()
+    own = machine().threads
+    for threads in (*range(own + 1, (os.cpu_count() or 1) + 1), *range(own - 1, 1, -1)):
+        yield digest(replace(machine(), threads=threads))
 
 
 @functools.cache

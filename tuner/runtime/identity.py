@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from tuner.runtime.wrapper import undecorated
+
 LIBRARIES = frozenset(
     {
         "numpy",
@@ -129,7 +131,7 @@ def _outline(cls: type) -> str:
     """Of what decides how an instance is made, and where its attributes are found."""
     members = [
         sorted(
-            (name, type(member).__name__)
+            (name, type(undecorated(member)).__name__)
             for name, member in vars(base).items()
             if name not in _NOTES
         )
@@ -139,5 +141,5 @@ def _outline(cls: type) -> str:
         (name, f.init, f.kw_only, f.default is MISSING, f.default_factory is MISSING)
         for name, f in getattr(cls, "__dataclass_fields__", {}).items()
     ]
-    written = getattr(getattr(cls, "__init__", None), "__code__", None)
+    written = getattr(undecorated(getattr(cls, "__init__", None)), "__code__", None)
     return digest(members, declared, getattr(cls, "_fields", ()), written and code_digest(written))

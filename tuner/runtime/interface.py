@@ -110,6 +110,11 @@ class Interface:
     def inputs(self) -> tuple[Read, ...]:
         return tuple(read for read in self.reads if read.expect[0] in INPUTS)
 
+    @property
+    def library_calls(self) -> list[str]:
+        names = (request.function.replace(":", ".") for request in self.requests)
+        return [name for name in dict.fromkeys(names) if name]
+
     def to_json(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import logging
 import os
 import threading
 import warnings
@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from tuner.runtime import refusals, targets
+from tuner.runtime import refusals
 from tuner.runtime.identity import code_digest, is_watched
 from tuner.runtime.options import Options
-from tuner.runtime.variants import Manifest, Shelf, Variant, current_stamps
+from tuner.runtime.shelves import Shelf
+from tuner.runtime.variants import Variant
 from tuner.transforms.errors import Span, Unsupported
 
 _SPECIALISED_VARIANTS = 3
@@ -24,6 +25,7 @@ _SPECULATIVE_VARIANTS = 6
 """For one kind of arguments. Later variants assume less, so that they serve more calls."""
 _MOST_VARIANTS = 32
 
+_log = logging.getLogger(__name__)
 _compiling = threading.RLock()
 
 
@@ -79,16 +81,15 @@ class Selector:
 
     def _refusal(self, error: Exception) -> Unsupported | str:
         if isinstance(error, Unsupported):
+            _log.info("%s is not compiled whole: %s", self._function.__qualname__, error.brief())
             return error.detached()
+        _log.debug("%s could not be compiled", self._function.__qualname__, exc_info=error)
         text = f"runs as written: {type(error).__name__}: {error}"
         warnings.warn(f"{self._function.__qualname__} {text}", RuntimeWarning, stacklevel=4)
         return text
 
     def _shelf(self) -> Shelf:
-        options = self._options
-        device = targets.device_of(options.target)
-        placing = device and (device, options.strict, options.resident)
-        return Shelf(code_digest(self._function.__code__), options.math, placing)
+        return Shelf(code_digest(self._function.__code__), self._options)
 
     def _accepts(self, variant: Variant, values: tuple[Any, ...]) -> bool:
         inputs = variant.fetch(self._function, values)
@@ -96,17 +97,14 @@ class Selector:
 
     def _found(self, values: tuple[Any, ...]) -> Variant | None:
         """Another thread may have been here first, or an earlier process."""
-        stamps = functools.cache(functools.partial(current_stamps, self._options))
-
-        def is_current(manifest: Manifest) -> bool:
-            searched = manifest.trials >= self._options.trials
-            return searched and manifest.stamps == stamps(manifest.program)
-
         for variant in self.variants:
             if self._accepts(variant, values):
                 return variant
-        shelved = map(Variant, filter(is_current, self._shelf()))
-        return next((variant for variant in shelved if self._accepts(variant, values)), None)
+        for variant in map(Variant, self._shelf().current()):
+            if self._accepts(variant, values):
+                _log.debug("%s: found in the cache", self._function.__qualname__)
+                return variant
+        return None
 
     def _built(
         self,
@@ -137,6 +135,7 @@ class Selector:
             return None
         self._compiled[kind] += 1
         self._shelf().add(manifest)
+        _log.info("%s", manifest.explanation)
         return variant
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
 from tuner.runtime import host
@@ -40,7 +41,17 @@ def machine_with(device: Device | None) -> Machine:
 
 def key_of(device: Device | None) -> str:
     """Equal on two machines only if a measurement on one stands for the other."""
-    return host.machine_key() if device is None else digest(host.machine_key(), device)
+    return _with(host.machine_key(), device)
+
+
+def serving(keys: Collection[str], device: Device | None) -> str | None:
+    """Of the machines that a function was tuned on, the one whose tunings are used here."""
+    kindred = (_with(key, device) for key in host.kindred_keys() if keys)
+    return next((key for key in kindred if key in keys), None)
+
+
+def _with(key: str, device: Device | None) -> str:
+    return key if device is None else digest(key, device)
 
 
 def filed_under(device: Device | None) -> str:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import functools
 import hashlib
+import os
 import platform
 import re
 import shlex
 import shutil
 import subprocess
-import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from tuner.runtime import files, host, settings
@@ -39,6 +41,7 @@ _GCC = (
     # A short copy that becomes `memcpy` keeps a register tile in memory.
     "-fno-tree-loop-distribute-patterns",
 )
+_OUT_OF_ROOM = re.compile("No space left on device|Disk quota exceeded|File size limit exceeded")
 _INSTALL = (
     "install one with `sudo apt install gcc` (Debian, Ubuntu), `sudo dnf install gcc` (Fedora), "
     "`conda install gcc` or `xcode-select --install` (macOS), or name yours in TUNER_CC"
@@ -63,13 +66,19 @@ def _command() -> tuple[str, ...]:
     raise CompilerMissing(f"{which} found: {_INSTALL}")
 
 
-def _run(command: list[str], source: str) -> subprocess.CompletedProcess[str]:
+def _run(
+    command: list[str], source: str, folder: Path | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Its messages are read, so they must be in English. `folder` takes its temporary files."""
+    environment = os.environ | {"LC_ALL": "C"} | ({"TMPDIR": str(folder)} if folder else {})
     try:
         return subprocess.run(
             command,
             input=source,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
+            errors="replace",
+            env=environment,
             timeout=_SECONDS_ALLOWED,
             check=False,
         )
@@ -77,11 +86,25 @@ def _run(command: list[str], source: str) -> subprocess.CompletedProcess[str]:
         raise CompileError(f"{command[0]} could not be run to its end: {error}") from error
 
 
+def is_x86() -> bool:
+    return platform.machine() in ("x86_64", "AMD64")
+
+
+def version() -> str:
+    """The compiler's command, and the first line that it gives for its version."""
+    command = _command()
+    said = _run([*command, "--version"], "").stdout.partition("\n")[0]
+    return f"{shlex.join(command)}: {said}"
+
+
+def has_threads() -> bool:
+    return "-fopenmp" in _options(_command())
+
+
 @functools.cache
 def _options(command: tuple[str, ...]) -> tuple[str, ...]:
     """What this compiler needs to make threaded vector code for this machine."""
-    x86 = platform.machine() in ("x86_64", "AMD64")
-    options = ["-march=native" if x86 else "-mcpu=native"]
+    x86, options = is_x86(), []
     if x86:
         options.append(f"-mprefer-vector-width={8 * host.machine().vector_bytes}")
     if "__clang__" not in _run([*command, "-dM", "-E", "-x", "c", "-"], "").stdout:
@@ -99,19 +122,30 @@ def is_clang() -> bool:
     return False
 
 
-def _compile(source: str, *more: str, seconds: int | None = None) -> tuple[bytes, str]:
-    """The library, and what the compiler said."""
+def command_for(source: str, processor: Sequence[str] = ()) -> tuple[list[str], list[str]]:
+    """The words before the file's name, and after it. By default the processor is this one."""
     command = _command()
+    processor = processor or ["-march=native" if is_x86() else "-mcpu=native"]
     fast = _FAST if source.startswith("/* math: fast */") else ()
-    flags = [*_FLAGS, *_options(command), *fast, *shlex.split(settings.extra_flags()), *more]
-    libraries = ["-lmvec"] * bool(host.vector_functions()) + ["-lm"]
-    with tempfile.TemporaryDirectory(prefix="kindred-tuner-") as folder:
-        output = Path(folder, "code.so")
+    flags = [*_FLAGS, *processor, *_options(command), *fast, *shlex.split(settings.extra_flags())]
+    return [*command, *flags], ["-lmvec"] * bool(host.vector_functions()) + ["-lm"]
+
+
+def compiled(
+    source: str, *more: str, processor: Sequence[str] = (), seconds: int | None = None
+) -> tuple[bytes, str]:
+    """The library, and what the compiler said."""
+    command, libraries = command_for(source, processor)
+    with files.workspace() as folder:
+        output = folder / "code.so"
         # A limit on processor time reaches the programs that the compiler starts; a kill does not.
         limit = ["/bin/sh", "-c", 'ulimit -t "$0"; exec "$@"', str(seconds)] if seconds else []
-        words = [*limit, *command, *flags, "-x", "c", "-", "-o", str(output), *libraries]
-        done = _run(words, source)
+        words = [*limit, *command, *more, "-x", "c", "-", "-o", str(output), *libraries]
+        done = _run(words, source, folder)
         if done.returncode or not output.exists():
+            # That says nothing of the code, and must not be stored as its failure.
+            if full := _OUT_OF_ROOM.search(done.stderr):
+                raise OSError(errno.ENOSPC, f"the compiler ran out of room: {full[0]}", str(folder))
             errors = [line for line in done.stderr.splitlines() if "error" in line]
             said = (errors or done.stderr.splitlines() or [f"exit status {done.returncode}"])[0]
             raise CompileError(f"{Path(command[0]).name} failed: {said}")
@@ -141,14 +175,19 @@ def build(source: str, seconds: int | None = None) -> Path:
     """
     path = library_path(source)
     if not _is_whole(path):
-        data, _ = _compile(source, seconds=seconds)
-        files.write(path, data + hashlib.sha256(data).digest())
+        data, _ = compiled(source, seconds=seconds)
+        data += hashlib.sha256(data).digest()
+        try:
+            files.write(path, data)
+        except OSError as error:
+            path = files.stopgap(files.folder(), str(error.strerror)) / path.name
+            files.write(path, data)
     return path
 
 
 def vectorised_lines(source: str) -> set[int]:
     """The lines of the loops that are written with vectors, or that the compiler vectorises."""
-    _, report = _compile(
+    _, report = compiled(
         source, "-Rpass=loop-vectorize" if is_clang() else "-fopt-info-vec-optimized"
     )
     found = re.findall(

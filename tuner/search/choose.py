@@ -32,10 +32,14 @@ def choose(prepared: Prepared, db: location.Choice = None) -> Plan:
         with _existing(location.resolve(db)) as database:
             return _choose(prepared, database)
     except DatabaseError as error:
-        if error.name not in _warned:
-            _warned.add(error.name)
-            warnings.warn(f"{error}; going on without it", RuntimeWarning, stacklevel=2)
+        warn_once(error.name, f"{error}; going on without it")
         return _choose(prepared, None)
+
+
+def warn_once(subject: str, message: str) -> None:
+    if subject not in _warned:
+        _warned.add(subject)
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 @contextmanager
@@ -58,15 +62,17 @@ def _choose(prepared: Prepared, database: Database | None) -> Plan:
     size = prepared.size_bytes
     tunings = []
     if database is not None:
-        machine, target = targets.key_of(prepared.device), targets.filed_under(prepared.device)
-        tunings = database.tunings(prepared.key, machine, prepared.program.math, target)
+        target = targets.filed_under(prepared.device)
+        tunings = database.tunings(prepared.key, None, prepared.program.math, target)
+    machine = targets.serving({tuning.machine for tuning in tunings}, prepared.device)
+    tunings = [tuning for tuning in tunings if tuning.machine == machine]
     usable = [tuning for tuning in tunings if stored_choices(tuning, prepared) is not None]
     lower, upper = 0, LARGEST
     if (found := nearest(usable, size)) is not None:
         tuning, (lower, upper) = found
         original_wins = tuning.winner == "original"
         # That the original is faster says little about a call of a very different size.
-        start, end = _around(tuning.size_bytes) if original_wins else (lower, upper)
+        start, end = around(tuning.size_bytes) if original_wins else (lower, upper)
         if size < start:
             upper = min(upper, start)
         elif size >= end:
@@ -77,14 +83,14 @@ def _choose(prepared: Prepared, database: Database | None) -> Plan:
                 _legal(choice, subgraph, prepared.machine) for choice, subgraph in pairs
             )
             return Plan(choices, "stored", original_wins, (max(lower, start), min(upper, end)))
-    start, end = _around(size)
+    start, end = around(size)
     return Plan(
         _predict(prepared, database), "predicted", False, (max(lower, start), min(upper, end))
     )
 
 
-def _around(size_bytes: int) -> tuple[int, int]:
-    return size_bytes // REACH, min(max(size_bytes, 1) * REACH, LARGEST)
+def around(size_bytes: int, factor: int = REACH) -> tuple[int, int]:
+    return size_bytes // factor, min(max(size_bytes, 1) * factor, LARGEST)
 
 
 def _legal(choice: Choice, subgraph: Subgraph, machine: Machine) -> Choice:

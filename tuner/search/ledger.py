@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from tuner.db.database import Database
 from tuner.db.records import (
+    OK,
     CaseRecord,
     MeasurementRecord,
     Origin,
@@ -24,9 +26,13 @@ from tuner.transforms.recipe import Recipe
 
 NOISY_SPREAD = 0.5
 
+_log = logging.getLogger(__name__)
+
 
 def _doubtful(measurement: MeasurementRecord) -> bool:
-    return measurement.status == "timeout" or (measurement.spread or 0.0) > NOISY_SPREAD
+    """A kill, or a machine that is short of time or memory, can fail a sound candidate."""
+    failed = measurement.status not in (OK, "wrong", "illegal")
+    return failed or (measurement.spread or 0.0) > NOISY_SPREAD
 
 
 def _anchor(earlier: Iterable[MeasurementRecord]) -> float | None:
@@ -101,6 +107,11 @@ class Ledger:
         records = [r for entry in entries if entry[1] for r in self._records(*entry)]
         if records:
             self._database.add(*records)
+        labels = {case.key: case.label for case in self._cases}
+        for one in records:
+            if isinstance(one, MeasurementRecord):
+                outcome = f"{one.seconds:.3g} s" if one.seconds else one.status
+                _log.debug("%s: %s, stored as %s", labels[one.case], outcome, one.key)
 
     def history(self, case: Case) -> list[tuple[Recipe, float | None]]:
         """What earlier runs tried, fastest first, on this function's scale. None is a failure.
@@ -124,7 +135,9 @@ class Ledger:
         key = recipes.digest(recipe)
         identity = (case.key, key, self._machine.key, self._math, self._target, self._threads)
         if not result.ok:
-            measurement = MeasurementRecord(*identity, result.status)
+            # The count tells a second failure from the first, which it would otherwise equal.
+            tries = 1 + sum(one.recipe == key for one in self._earlier[case.key])
+            measurement = MeasurementRecord(*identity, result.status, repeats=tries)
         elif seconds := case.seconds(result.regions) * self._scales[case.key]:
             measurement = MeasurementRecord(
                 *identity, result.status, seconds, result.repeats, result.spread

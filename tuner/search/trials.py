@@ -85,6 +85,10 @@ class Search:
             lineups.append(self._lineup({position: self._studies[position].ranked()[place]}))
         return list(dict.fromkeys(lineups))[:_FINALISTS]
 
+    def seconds_by_case(self, lineup: Lineup) -> dict[str, float]:
+        pairs = zip(self._studies, lineup, strict=True)
+        return {study.case.key: study.seconds.get(one, study.best_seconds) for study, one in pairs}
+
     def heaviest(self) -> int | None:
         """The position of the case that takes longest."""
         positions = range(len(self._studies))

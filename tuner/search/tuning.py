@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any
 
 from tuner import pipeline
@@ -16,7 +18,10 @@ from tuner.measure.harness import Harness, Invocation, Mismatch
 from tuner.measure.messages import Result
 from tuner.measure.runner import MeasurementError, Runner
 from tuner.pipeline import Choice, Prepared
+from tuner.reports.accounts import Account, Kin
 from tuner.runtime import targets
+from tuner.runtime.binding import plain_function
+from tuner.search.accounting import account_of, neighbours_of
 from tuner.search.budget import Budget
 from tuner.search.cases import Case, bodies_of, cases_of, choices_of
 from tuner.search.finals import race
@@ -32,6 +37,8 @@ from tuner.transforms.ir import Math
 from tuner.transforms.machine import Device
 
 _TRANSFERRED = 24
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,8 +88,11 @@ def tune(
     budget: float | None = None,
     progress: Callable[[Progress], None] | None = None,
     device: Device | None = None,
+    name: str | None = None,
 ) -> Outcome:
     """Searches, and stores the winner. The arguments are left as they were.
+
+    `name` is what people are told that the function, or the piece of one, is called.
 
     Raises `Unsupported`, `CompilerMissing` or `DatabaseError`. For a function that cannot be
     measured, the outcome has no tuned time and its note says why.
@@ -92,7 +102,9 @@ def tune(
     invocation = Invocation(function, tuple(args), kwargs or {}, math, device)
     prepared = invocation.prepare()
     with Database(db) as database, Runner() as runner, deep_stack():
-        session = _Session(prepared, database, report)
+        database.require_writable()
+        code = plain_function(function)[0].__code__
+        session = _Session(name or code.co_qualname, code, prepared, database, report)
         try:
             report(Progress("running the original"))
             return session.tune(Harness(invocation, prepared, runner), trials, budget)
@@ -105,8 +117,17 @@ def tune(
 
 class _Session:
     def __init__(
-        self, prepared: Prepared, database: Database, report: Callable[[Progress], None]
+        self,
+        name: str,
+        code: CodeType,
+        prepared: Prepared,
+        database: Database,
+        report: Callable[[Progress], None],
     ) -> None:
+        self._name, self._code = name, code
+        self._neighbours: dict[str, tuple[Kin, ...]] = {}
+        self._seconds: dict[str, float] = {}
+        self._progress: list[float] = []
         self._prepared, self._database, self._report = prepared, database, report
         self._math = prepared.program.math
         self.cases = cases_of(prepared, prepared.machine)
@@ -122,11 +143,16 @@ class _Session:
         def report(stage: str = "searching") -> None:
             self._report(Progress(stage, budget.fraction, budget.trials, search.fastest_seconds))
 
-        report()
-        search.run(report)
+        def after_trial() -> None:
+            self._progress.append(search.fastest_seconds)
+            report()
+
+        after_trial()
+        search.run(after_trial)
         report("timing the finalists")
         lineup, fastest = self._winner(harness, search, incumbent)
         tuned = fastest.seconds
+        self._seconds = search.seconds_by_case(lineup)
         original = harness.original_seconds
         kept = original is not None and original <= tuned
         heaviest = search.heaviest()
@@ -150,7 +176,11 @@ class _Session:
         pairs = zip(prepared.subgraphs, choices_of(self.cases, lineup), strict=True)
         plan = [PlanEntry(s.key, recipes.to_json(c.recipe), c.neighbour) for s, c in pairs]
         size = size_class(prepared.size_bytes)
-        earlier = sum(tuning.trials for tuning in self._tunings if tuning.size_class == size)
+        earlier = next((tuning for tuning in self._tunings if tuning.size_class == size), None)
+        before = Account.from_json(earlier.account) if earlier else None
+        progress = (*before.progress, *self._progress[1:]) if before else self._progress
+        found = self._seconds, self._neighbours, list(itertools.accumulate(progress, min))
+        account = account_of(self._name, self._code, prepared, self.cases, *found, outcome.note)
         self._database.add(
             TuningRecord(
                 program=prepared.key,
@@ -165,9 +195,13 @@ class _Session:
                 source=pipeline.emit(prepared, bodies_of(self.cases, lineup)),
                 original_seconds=outcome.original_seconds,
                 tuned_seconds=outcome.tuned_seconds,
-                trials=earlier + outcome.trials,
+                trials=(earlier.trials if earlier else 0) + outcome.trials,
                 neighbour=outcome.neighbour,
+                account=account.to_json(),
             )
+        )
+        _log.info(
+            "%s: stored in %s after %d trials", self._name, self._database.name, outcome.trials
         )
 
     def _incumbent(self) -> list[Lineup]:
@@ -188,6 +222,7 @@ class _Session:
         labels = self._database.cases(case.key for case in self.cases)
         studies, leaders = [], []
         for case in self.cases:
+            self._neighbours[case.key] = neighbours_of(case, neighbourhood)
             history = ledger.history(case)
             plain = case.seconds(harness.plain.regions)
             studies.append(Study(case, plain, _seeds(case, neighbourhood), history))

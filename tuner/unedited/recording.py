@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import sys
@@ -71,9 +72,31 @@ class Note:
     path: str
     code: str
     stretch: Stretch
+    piece: str
+    """The digest of the piece's own code."""
     seconds: float = 0.0
     snapshot: str | None = None
     problem: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Refusals:
+    """Why lines of the function that is defined at `line` stay in Python."""
+
+    name: str
+    path: str
+    line: int
+    reasons: list[tuple[int, str]]
+
+    @staticmethod
+    def of(driver: Driver) -> Refusals:
+        code = driver.original
+        place = os.path.abspath(code.co_filename), code.co_firstlineno
+        return Refusals(code.co_qualname, *place, list(driver.reasons.items()))
+
+
+def refusals(folder: Path) -> list[Refusals]:
+    return [Refusals(**json.loads(path.read_text())) for path in sorted(folder.glob("*.refusals"))]
 
 
 def notes(folder: Path) -> list[Note]:
@@ -117,13 +140,18 @@ class Recorder(Splitter):
         driver = self.driver(function)
         return driver.code if driver else None
 
+    def refused(self, driver: Driver) -> None:
+        path = self._folder / f"{os.getpid()}-{id(driver)}.refusals"
+        self._write(path, Refusals.of(driver))
+
     def perform(self, driver: Driver, stretch: Stretch, piece: Piece, values: Any) -> Result:
         if getattr(self._thread, "inside", False):
             return None  # A helper of a piece: it will be compiled as part of that.
         with self._lock:
             if (watch := self._watches.get(piece)) is None:
                 name, code = driver.name(piece.run, piece.whole), driver.original
-                note = Note(name, os.path.abspath(code.co_filename), code_digest(code), stretch)
+                path, own = os.path.abspath(code.co_filename), code_digest(piece.function.__code__)
+                note = Note(name, path, code_digest(code), stretch, own)
                 watch = self._watches[piece] = _Watch(note, len(self._watches))
             if (known := self._inputs(watch, piece, values)) is None:
                 return None
@@ -178,7 +206,13 @@ class Recorder(Splitter):
     def _count(self, watch: _Watch, seconds: float) -> None:
         """Written as it grows, since a process may end without notice."""
         watch.note.seconds += seconds
-        if watch.note.seconds > 1.2 * watch.seconds_written and self._folder.is_dir():
+        if watch.note.seconds > 1.2 * watch.seconds_written:
             watch.seconds_written = watch.note.seconds
             path = self._folder / f"{os.getpid()}-{watch.number}.note"
-            files.write(path, json.dumps(asdict(watch.note)).encode())
+            self._write(path, watch.note)
+
+    def _write(self, path: Path, record: Note | Refusals) -> None:
+        """The program goes on even if the disk is full, or the tuner has gone."""
+        with contextlib.suppress(OSError):
+            if self._folder.is_dir():
+                files.write(path, json.dumps(asdict(record)).encode())

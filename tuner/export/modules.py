@@ -1,0 +1,134 @@
+"""The user's modules as they go into a wheel."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import re
+import sys
+import tokenize
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+
+from tuner.export.collecting import Tuned
+
+
+class ExportError(Exception):
+    """Why a wheel cannot be made, on one line."""
+
+
+@dataclass(slots=True)
+class Modules:
+    """`files` are by their paths in the wheel. `imports` are the other packages that they need."""
+
+    files: dict[str, bytes] = field(default_factory=dict)
+    imports: set[str] = field(default_factory=set)
+
+
+distributions = functools.cache(metadata.packages_distributions)
+"""Those that are installed here, by the names that they are imported under."""
+
+
+def gathered(functions: Sequence[Tuned], tops: Collection[Path], package: str) -> Modules:
+    """The functions' files, and those of the user's that they import, with whole packages.
+
+    Imports are looked for beside a file's outermost package, and then in the folders `tops`.
+    """
+    found, origins, taken = Modules(), dict[str, Path](), set[tuple[Path, str]]()
+    waiting = [(_root_of(one.path), one.path) for one in functions]
+    while waiting:
+        root, path = waiting.pop()
+        inside = path.relative_to(root).as_posix()
+        if inside in origins:
+            if not path.samefile(origins[inside]):
+                both = f"{origins[inside]} and {path}"
+                raise ExportError(f"{both} would both be {inside}: export them apart")
+            continue
+        origins[inside] = path
+        lines, encoding, tree = _read(path)
+        own = [one.code.co_firstlineno for one in functions if one.path == path]
+        found.files[inside] = _rewritten(lines, tree, own, package).encode(encoding)
+        homes = [(root, path.relative_to(root).parts[0].removesuffix(".py"))]
+        for name, is_needed in _imports(tree):
+            if name != "tuner" and (
+                home := next((t for t in (root, *tops) if _is_at(t, name)), None)
+            ):
+                homes.append((home, name))
+            elif is_needed and name not in {"tuner", *sys.stdlib_module_names}:
+                found.imports.add(name)
+        for folder, name in sorted(set(homes) - taken):
+            taken.add((folder, name))
+            waiting += ((folder, file) for file in _files_of(folder, name))
+    return found
+
+
+def _root_of(path: Path) -> Path:
+    """The folder above the file's outermost package."""
+    imports = (node for node in ast.walk(_read(path)[2]) if isinstance(node, ast.ImportFrom))
+    root, levels = path.parent, max((node.level for node in imports), default=0)
+    while root != root.parent and (levels > 0 or (root / "__init__.py").exists()):
+        root, levels = root.parent, levels - 1
+    return root
+
+
+def _is_at(folder: Path, name: str) -> bool:
+    """A folder without `__init__.py` loses to any installed package of its name."""
+    if (folder / f"{name}.py").is_file() or (folder / name / "__init__.py").is_file():
+        return True
+    is_taken = name in sys.stdlib_module_names or name in distributions()
+    return not is_taken and any((folder / name).glob("*.py"))
+
+
+def _files_of(root: Path, name: str) -> list[Path]:
+    if (root / f"{name}.py").is_file() and not (root / name / "__init__.py").is_file():
+        return [root / f"{name}.py"]
+    files = (path for path in (root / name).rglob("*.py") if path.is_file())
+    importable = (
+        p for p in files if all(map(str.isidentifier, p.relative_to(root / name).parent.parts))
+    )
+    return sorted(path for path in importable if not path.name.startswith("."))
+
+
+def _read(path: Path) -> tuple[list[str], str, ast.Module]:
+    try:
+        with tokenize.open(path) as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            lines = file.readlines()
+            return lines, file.encoding, ast.parse("".join(lines), str(path))
+    except (OSError, SyntaxError, ValueError) as error:
+        raise ExportError(f"{path} would be in the wheel, but cannot be read: {error}") from error
+
+
+def _imports(tree: ast.Module) -> Iterator[tuple[str, bool]]:
+    """Each top-level name that is imported, and whether importing the module depends on it."""
+    unconditional = set(tree.body)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from ((one.name.partition(".")[0], node in unconditional) for one in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0], node in unconditional
+
+
+def _rewritten(lines: list[str], tree: ast.Module, tuned: Collection[int], package: str) -> str:
+    """With `package` for `tuner`, and a decorator on the functions that start at those lines."""
+    edits: list[tuple[int, int, str, str]] = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            for alias in (alias for alias in node.names if alias.name == "tuner"):
+                new = package if alias.asname else f"{package} as tuner"
+                edits.append((alias.lineno, alias.col_offset, r"\btuner\b", new))
+        elif isinstance(node, ast.ImportFrom) and node.module == "tuner" and not node.level:
+            edits.append((node.lineno, node.col_offset, r"\btuner\b", package))
+        elif isinstance(node, ast.FunctionDef):
+            first = min([node.lineno, *(part.lineno for part in node.decorator_list)])
+            if first in tuned:
+                edits.append((node.lineno, 0, r"^(\s*)", rf'\1@__import__("{package}").jit\n\1'))
+    for line, column, pattern, new in sorted(edits, reverse=True):
+        raw = lines[line - 1].encode()
+        lines[line - 1] = raw[:column].decode() + re.sub(
+            pattern, new, raw[column:].decode(), count=1
+        )
+    return "".join(lines)
