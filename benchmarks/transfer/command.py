@@ -10,10 +10,9 @@ from __future__ import annotations
 import argparse
 import inspect
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -98,12 +97,9 @@ def _search(table: Table, options: argparse.Namespace) -> int:
     results = {}
     for source, name in functions[:: options.every]:
         family = name.partition("__")[0] or name
-        label = f"live {source.path.stem}.{name} {options.trials} {options.cold} {options.scale}"
         try:
             with without(table, family, options.db is None):
-                results[family, name] = table.remembered(
-                    label, partial(_measure, source, name, options)
-                )
+                results[family, name] = _measure(table, source, name, options)
         except (LoadError, MeasurementError, Unsupported) as error:
             problems.append(f"{name}: {error}")
     if results:
@@ -113,12 +109,19 @@ def _search(table: Table, options: argparse.Namespace) -> int:
     return 0 if results and not problems else 1
 
 
-def _measure(source: Source, name: str, options: argparse.Namespace) -> dict[str, Any]:
-    with imported(source) as module:
-        example = example_of(module, source.path, name)
-        size = {"scale": options.scale} if options.scale and example.scalable else {}
-        call = Invocation(inspect.unwrap(example.function), example.arguments(**size), {}, "safe")
-        return live.measure(call, options.trials, options.cold, options.seed)
+def _measure(table: Table, source: Source, name: str, options: argparse.Namespace) -> Any:
+    def kept(what: str, make: Callable[[], Any]) -> Any:
+        return table.remembered(f"live {source.path.stem}.{name} {options.scale} {what}", make)
+
+    def measure() -> dict[str, Any]:
+        with imported(source) as module:
+            example = example_of(module, source.path, name)
+            size = {"scale": options.scale} if options.scale and example.scalable else {}
+            function = inspect.unwrap(example.function)
+            call = Invocation(function, example.arguments(**size), {}, "safe")
+            return live.measure(call, options.trials, options.cold, options.seed, kept)
+
+    return kept(f"times {options.trials} {options.cold}", measure)
 
 
 @contextmanager

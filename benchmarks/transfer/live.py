@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,16 +21,21 @@ from tuner.runtime import host
 from tuner.search.budget import Budget
 from tuner.search.cases import Candidate, Case, bodies_of, cases_of
 from tuner.search.choose import choose
+from tuner.search.finals import race
 from tuner.search.ledger import Ledger
 from tuner.search.sampling import Sampler
 from tuner.search.stored import stored_choices
 from tuner.search.study import Study
 from tuner.search.trials import Lineup, Search
 from tuner.search.tuning import tune
+from tuner.transforms import recipe as recipes
 from tuner.transforms import space
 from tuner.transforms.recipe import Recipe
 
 FEW = 5
+
+Keeper: TypeAlias = Callable[[str, Callable[[], Any]], Any]
+"""Makes a named result, unless an interrupted run has."""
 
 _CHECKPOINTS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 40, 50, 70, 100, 150, 200)
 _ATTEMPTS = 40
@@ -69,28 +75,36 @@ class _ColdStudy(Study):
             self._optuna.teach(candidate.recipe, seconds)
 
 
-def measure(invocation: Invocation, trials: int, cold_trials: int, seed: int) -> dict[str, Any]:
+def measure(
+    invocation: Invocation, trials: int, cold_trials: int, seed: int, kept: Keeper
+) -> dict[str, Any]:
     """Seconds by trials, for "ours" and for "cold". Every search starts with an empty database."""
     prepared = invocation.prepare()
     with tempfile.TemporaryDirectory() as name, deep_stack():
         folder, cases = Path(name), cases_of(prepared, host.machine())
-        ours = {0: _lineup(cases, choose(prepared, folder / "0.db").choices)}
-        for count in (FEW, trials):
-            ours[count] = _lineup(
-                cases, _tuned(invocation, prepared, folder / f"{count}.db", count)
+
+        def lineup(texts: Sequence[str]) -> Lineup:
+            pairs = zip(cases, texts, strict=True)
+            return tuple(case.candidate(Choice(recipes.from_json(text))) for case, text in pairs)
+
+        def search(count: int) -> list[str]:
+            db = folder / f"{count}.db"
+            choices = (
+                _tuned(invocation, prepared, db, count) if count else choose(prepared, db).choices
             )
+            return [recipes.to_json(choices[case.members[0].number].recipe) for case in cases]
+
+        ours = {n: lineup(kept(f"ours {n}", partial(search, n))) for n in (0, FEW, trials)}
         with Runner() as runner, Database(folder / "cold.db") as database:
             harness = Harness(invocation, prepared, runner, patience=1.0)
-            cold = _from_cold(harness, cases, database, cold_trials, seed) if cold_trials else {}
+            from_cold = partial(_from_cold, harness, cases, database, cold_trials, seed)
+            found = kept(f"cold {cold_trials}", from_cold) if cold_trials else {}
+            cold = {count: lineup(texts) for count, texts in found.items()}
             seconds = _timed(harness, cases, list(dict.fromkeys([*ours.values(), *cold.values()])))
     return {
         side: {str(count): seconds[lineup] for count, lineup in found.items()}
         for side, found in (("ours", ours), ("cold", cold))
     }
-
-
-def _lineup(cases: Sequence[Case], choices: Sequence[Choice]) -> Lineup:
-    return tuple(case.candidate(choices[case.members[0].number]) for case in cases)
 
 
 def _tuned(invocation: Invocation, prepared: Prepared, db: Path, trials: int) -> list[Choice]:
@@ -106,16 +120,22 @@ def _tuned(invocation: Invocation, prepared: Prepared, db: Path, trials: int) ->
 
 def _from_cold(
     harness: Harness, cases: Sequence[Case], database: Database, trials: int, seed: int
-) -> dict[int, Lineup]:
-    """The best so far at each checkpoint. Like ours, a trial tries something for every case."""
+) -> dict[int, list[str]]:
+    """The best recipes so far at each checkpoint.
+
+    Like ours, a trial tries something for every case, and the finalists race at the end.
+    """
     ledger = Ledger(database, cases, harness.invocation.math)
     ledger.open(harness.plain, harness.prepared.name, "user")
     studies = [_ColdStudy(case, case.seconds(harness.plain.regions), seed) for case in cases]
     budget, best = Budget(trials, None), [tuple(case.plain for case in cases)]
     search = Search(harness, studies, ledger, budget)
     search.run(lambda: best.append(tuple(study.best for study in studies)))
+    finalists = search.finalists()
+    if won := race(harness, [bodies_of(cases, one) for one in finalists], search.fastest_seconds):
+        best[-1] = finalists[won[0]]
     counts = [*(count for count in _CHECKPOINTS if count < trials), trials]
-    return {count: best[min(count, len(best) - 1)] for count in counts}
+    return {n: [recipes.to_json(c.recipe) for c in best[min(n, len(best) - 1)]] for n in counts}
 
 
 def _timed(
