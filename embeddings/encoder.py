@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from tuner.embeddings import inputs
+from tuner.embeddings import inputs, words
 from tuner.embeddings.features import FEATURE_VERSION
 from tuner.embeddings.graph import Graph
 from tuner.embeddings.inputs import Inputs, Matrix
@@ -52,6 +52,8 @@ def _shapes() -> dict[str, tuple[int, ...]]:
         "mix": (HIDDEN, inputs.POOLS * STATE + inputs.OVERVIEW_WIDTH),
         "leave": (PART, HIDDEN),
         "skip": (PART, inputs.OVERVIEW_WIDTH),
+        "read": (HIDDEN, words.WORDS),
+        "judge": (1 + PART, HIDDEN),
     }
     shapes: dict[str, tuple[int, ...]] = {}
     for name, shape in linear.items():
@@ -59,6 +61,7 @@ def _shapes() -> dict[str, tuple[int, ...]]:
     for n in range(ROUNDS):
         shapes[f"rounds.{n}.gates"] = (MEMBERS, inputs.RELATIONS, STATE)
     shapes["components.weight"] = (1, COMPONENTS, inputs.OVERVIEW_WIDTH)
+    shapes["vocabulary"] = (words.WORDS,)
     shapes["components.bias"] = (1, COMPONENTS)
     for kind, names in inputs.COLUMNS.items():
         shapes[f"{kind}.mean"] = shapes[f"{kind}.scale"] = (len(names),)
@@ -122,6 +125,18 @@ class Encoder:
         loops = {role: _joined(states[:1, node]) for role, node in graph.roles}
         halves = _joined(parts), _joined(self._linear("components", overview[:1]))
         return Embedding(np.concatenate(halves) * np.float32(0.5**0.5), loops)
+
+    def forecast(self, vector: Matrix, candidates: Sequence[words.Steps]) -> Matrix:
+        """Each candidate's regret on the case with this embedding, up to a constant.
+
+        It is NaN for one with a step or a parameter that training never met.
+        """
+        rows, is_known = words.bags(candidates, self._weights["vocabulary"])
+        hidden = np.maximum(self._linear("read", np.stack([rows] * MEMBERS)), 0)
+        judged = self._linear("judge", hidden)
+        parts = vector[: MEMBERS * PART].reshape(MEMBERS, PART) * (2 * MEMBERS) ** 0.5
+        regrets = judged[:, :, 0] + np.einsum("mcp,mp->mc", judged[:, :, 1:], parts)
+        return np.asarray(np.where(is_known, regrets.mean(axis=0), np.nan), np.float32)
 
     def _round(self, name: str, states: Matrix, given: Inputs) -> Matrix:
         messages = states[:, given.sources] * self._weights[f"{name}.gates"][:, given.relations]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,12 +85,20 @@ def embedded(encoder: Encoder, examples: Iterable[Example]) -> NDArray[np.float3
 
 
 def from_neighbours(
-    known: Sequence[Example], distances: NDArray[np.float32], example: Example, outlines: Outlines
+    known: Sequence[Example],
+    distances: NDArray[np.float32],
+    example: Example,
+    outlines: Outlines,
+    encoder: Encoder | None = None,
 ) -> Proposal:
-    """What the product would do, given the distance to each known example."""
+    """What the product would do, given the distance to each known example.
+
+    Without an encoder there is no forecast, and the neighbours decide alone.
+    """
     nearest = np.argsort(distances, kind="stable")[:NEIGHBOURS]
     neighbours = [Neighbour(distances[k], known[k].seconds, known[k].graph.steps) for k in nearest]
-    return Proposal.of(Ranking(neighbours, example.graph.steps, outlines))
+    forecast = partial(encoder.forecast, encoder.embed(example.graph).vector) if encoder else None
+    return Proposal.of(Ranking(neighbours, example.graph.steps, outlines, forecast))
 
 
 def fixed_set(known: Sequence[Example]) -> Proposal:
@@ -113,7 +122,7 @@ def regrets(
     found: dict[str, list[list[float]]] = {method: [] for method in METHODS}
     all_distances = 1 - embedded(encoder, held) @ embedded(encoder, known).T
     for example, distances in zip(held, all_distances, strict=True):
-        near = from_neighbours(known, distances, example, outlines)
+        near = from_neighbours(known, distances, example, outlines, encoder)
         chance = from_neighbours(known, drawn(random, len(known)), example, outlines)
         for method, proposal in zip(METHODS, (near, fixed, chance), strict=True):
             found[method].append([regret(example, proposal.tried(example, n)) for n in TRIALS])

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch_geometric.data import Batch, Data
 from torch_geometric.nn import MessagePassing, global_add_pool
 
-from tuner.embeddings import inputs
+from tuner.embeddings import inputs, words
 from tuner.embeddings.encoder import COMPONENTS, HIDDEN, PART, ROUNDS, STATE, Encoder
 from tuner.embeddings.graph import Graph
 from tuner.embeddings.inputs import Matrix
@@ -61,6 +61,8 @@ class Network(nn.Module):
         self.mix = nn.Linear(inputs.POOLS * STATE + inputs.OVERVIEW_WIDTH, HIDDEN)
         self.leave = nn.Linear(HIDDEN, PART)
         self.skip = nn.Linear(inputs.OVERVIEW_WIDTH, PART)
+        self.read = nn.Linear(words.WORDS, HIDDEN)
+        self.judge = nn.Linear(HIDDEN, 1 + PART)
         self.dropout = nn.Dropout(_DROPOUT)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -75,8 +77,15 @@ class Network(nn.Module):
         vectors = self.leave(self.dropout(hidden)) + self.skip(overview)
         return functional.normalize(vectors, dim=1), states
 
+    def forecast(self, vectors: Tensor, bags: Tensor) -> Tensor:
+        """Regrets by case and candidate: its usual one, and how that moves with the embedding."""
+        judged: Tensor = self.judge(torch.relu(self.read(bags)))
+        return judged[:, 0] + vectors @ judged[:, 1:].T
 
-def encoder_of(members: Sequence[Network], scales: Mapping[str, Matrix], batch: Batch) -> Encoder:
+
+def encoder_of(
+    members: Sequence[Network], scales: Mapping[str, Matrix], batch: Batch, vocabulary: Matrix
+) -> Encoder:
     """Its principal components are those of the batch. A few cases have fewer, and zeros follow."""
     centre = batch.overview.mean(dim=0)
     axes = torch.linalg.svd(batch.overview - centre, full_matrices=False).Vh[:COMPONENTS]
@@ -84,4 +93,4 @@ def encoder_of(members: Sequence[Network], scales: Mapping[str, Matrix], batch: 
     components = {"components.weight": axes.numpy(), "components.bias": (-axes @ centre).numpy()}
     states = [member.state_dict() for member in members]
     weights = {name: torch.stack([state[name] for state in states]).numpy() for name in states[0]}
-    return Encoder({**weights, **components, **scales})
+    return Encoder({**weights, **components, **scales, "vocabulary": vocabulary})

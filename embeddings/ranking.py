@@ -8,13 +8,15 @@ regret is the best geometric-mean speed. Recipes that come to the same on our ca
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tuner.embeddings.outlines import Outlines
+from tuner.embeddings.words import Steps
 
 NEIGHBOURS = 32
 """How many neighbours are worth asking."""
@@ -40,6 +42,15 @@ _CAUTION = 0.5
 _CLOSE = 0.1
 """The regret at which a neighbour speaks for a recipe `e` times less than for its best."""
 
+_FORESIGHT = 0.6
+"""What the network's forecast counts for in a candidate's expected regret."""
+
+_ALIKE = 0.05
+"""Within this distance, a neighbour's measurements take more and more of that weight."""
+
+Forecast: TypeAlias = Callable[[Sequence[Steps]], NDArray[np.float32]]
+"""See `Encoder.forecast`."""
+
 
 @dataclass(frozen=True, slots=True)
 class Neighbour:
@@ -61,6 +72,7 @@ class Ranking:
         neighbours: Sequence[Neighbour],
         steps: frozenset[str] = frozenset(),
         outlines: Outlines | None = None,
+        forecast: Forecast | None = None,
     ) -> None:
         self._steps, self._outlines = steps, outlines or Outlines()
         logs = {
@@ -86,6 +98,10 @@ class Ranking:
         tried = np.array([len(row) for row in self._logs.values()])
         weights = nearness * (tried - 0.99) / (tried + 1)
         self._weights: NDArray[np.float64] = weights / weights.sum()
+        self._forecast = (
+            forecast(list(candidates)) if forecast else np.full(len(candidates), np.nan)
+        )
+        self._foresight = _FORESIGHT * float(np.clip(distances.min() / _ALIKE, 0, 1))
 
     def best(self, count: int) -> list[tuple[str, int]]:
         """Up to `count` recipes, in the order in which to try them.
@@ -95,7 +111,7 @@ class Ranking:
         """
         if not self._candidates:
             return []
-        regrets = self._filled(0.5)
+        regrets = self._foreseen(self._filled(0.5))
         alone = self._weights @ regrets
         best = np.full((len(regrets), 1), np.inf)
         chosen: list[int] = []
@@ -113,7 +129,7 @@ class Ranking:
         """
         if not self._candidates:
             return None
-        regrets = self._filled(1.0)
+        regrets = self._foreseen(self._filled(1.0))
         mean = self._weights @ regrets
         deviation = np.sqrt(self._weights @ (regrets - mean) ** 2)
         return self._pick(int(np.argmin(mean + _CAUTION * deviation)))
@@ -159,6 +175,13 @@ class Ranking:
         guesses = np.maximum(guesses, np.where(np.isfinite(floor), floor, 0.0))
         believed = trust * regrets + (1 - trust) * usual
         return np.asarray(np.where(measured, believed, guesses), np.float64)
+
+    def _foreseen(self, regrets: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Each candidate's mean moves towards its forecast. How the neighbours differ is kept."""
+        gaps = self._forecast - self._weights @ regrets
+        if np.isnan(gaps).all():
+            return regrets
+        return np.asarray(regrets + self._foresight * np.nan_to_num(gaps - np.nanmean(gaps)))
 
     def _pick(self, column: int) -> tuple[str, int]:
         weights = self._weights * self._trust[:, column]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.data import Batch
 
-from tuner.embeddings import evaluation
+from tuner.embeddings import evaluation, words
 from tuner.embeddings.encoder import MEMBERS, PART, Encoder
 from tuner.embeddings.evaluation import Example
 from tuner.embeddings.inputs import fit_scales
@@ -28,12 +29,15 @@ __all__ = ["EPOCHS", "Example", "Report", "fit", "shared_table", "train"]
 
 EPOCHS = 120
 
-_LEARNING_RATE = 5e-3
+_LEARNING_RATE = 6e-3
 _WEIGHT_DECAY = 0.3
-_LOSS_WEIGHTS = {"listwise": 1.0, "metric": 1.0, "time": 0.5}
+_LOSS_WEIGHTS = {"profile": 20.0, "choice": 8.0, "metric": 1.0, "time": 0.5}
 
 _NOISE = 0.15
 """Regrets that differ by about this much are hard to tell apart by measuring."""
+
+_CHOOSINESS = 0.1
+"""A forecast that is so much worse is `e` times less likely to be chosen."""
 
 _WORST_REGRET = math.log(8)
 """It matters that a recipe is far off, and not how far."""
@@ -106,11 +110,11 @@ def train(
 
     regrets: dict[str, list[list[float]]] = {}
     for known, held in splits:
-        encoder, _ = fit(known, seed=seed, epochs=epochs, tick=tick)
+        encoder, _ = fit(known, outlines, seed=seed, epochs=epochs, tick=tick)
         found = evaluation.regrets(encoder, known, held, outlines or Outlines(), seed)
         for method, rows in found.items():
             regrets.setdefault(method, []).extend(rows)
-    encoder, losses = fit(table, seed=seed, epochs=epochs, tick=tick)
+    encoder, losses = fit(table, outlines, seed=seed, epochs=epochs, tick=tick)
     encoder.save(Path(out))
     recipes = len({recipe for example in table for recipe in example.seconds})
     missing = 1 - sum(len(example.seconds) for example in table) / (len(table) * recipes)
@@ -133,6 +137,7 @@ def shared_table(examples: Sequence[Example]) -> list[Example]:
 
 def fit(
     examples: Sequence[Example],
+    outlines: Outlines | None = None,
     *,
     seed: int = 0,
     epochs: int = EPOCHS,
@@ -144,8 +149,12 @@ def fit(
     with _reproducible(seed):
         batch = batch_of(graphs, scales)
         members = [Network() for _ in range(MEMBERS)]
-        last = [_descend(one, _Objective(examples), batch, epochs, tick) for one in members]
-        encoder = encoder_of(members, scales, batch)
+        candidates = _Candidates(examples, outlines or Outlines())
+        objectives = (_Objective(examples, candidates) for _ in members)
+        last = [
+            _descend(*pair, batch, epochs, tick) for pair in zip(members, objectives, strict=True)
+        ]
+        encoder = encoder_of(members, scales, batch, candidates.vocabulary)
     return encoder, {name: sum(one[name] for one in last) / MEMBERS for name in last[0]}
 
 
@@ -160,7 +169,8 @@ def _descend(
     losses: dict[str, Tensor] = {}
     for _ in range(epochs):
         optimiser.zero_grad()
-        losses = objective(network(batch)[0])
+        vectors = network(batch)[0]
+        losses = objective(vectors, network.forecast(vectors, objective.candidates.bags))
         total = torch.stack([_LOSS_WEIGHTS[name] * loss for name, loss in losses.items()])
         torch.autograd.backward(total.sum())
         optimiser.step()
@@ -182,16 +192,48 @@ def _reproducible(seed: int) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+class _Candidates:
+    """Each case's regrets by what is left of the recipes there, which is all that is foreseen."""
+
+    def __init__(self, examples: Sequence[Example], outlines: Outlines) -> None:
+        rows: list[dict[words.Steps, list[float]]] = [{} for _ in examples]
+        for row, example in zip(rows, examples, strict=True):
+            for recipe in example.seconds:
+                regret = min(evaluation.regret(example, [recipe]), _WORST_REGRET)
+                row.setdefault(outlines.kept(recipe, example.graph.steps).steps, []).append(regret)
+        every = {steps: k for k, steps in enumerate(sorted({s for row in rows for s in row}))}
+        self.vocabulary = words.vocabulary_of(every)
+        self.bags = torch.tensor(words.bags(list(every), self.vocabulary)[0])
+        table = np.zeros((3, len(rows), max(map(len, rows))), np.float32)
+        for case, row in enumerate(rows):
+            found = [(every[steps], statistics.fmean(regrets), 1) for steps, regrets in row.items()]
+            table[:, case, : len(row)] = np.transpose(found)
+        positions, self._regrets, self._present = torch.tensor(table)
+        self._positions = positions.long()
+
+    def losses(self, forecasts: Tensor) -> dict[str, Tensor]:
+        own, present = forecasts.gather(1, self._positions), self._present
+        errors = (own - self._regrets) * present
+        errors = (errors - errors.sum(1, keepdim=True) / present.sum(1, keepdim=True)) * present
+        total = functional.smooth_l1_loss(
+            errors, torch.zeros_like(errors), reduction="sum", beta=0.5
+        )
+        chosen = torch.softmax((-own / _CHOOSINESS).masked_fill(present == 0, -1e4), dim=1)
+        return {"profile": total / present.sum(), "choice": (chosen * self._regrets).sum(1).mean()}
+
+
 class _Objective(nn.Module):
     """The losses of the cases' embeddings against the table of times.
 
-    listwise  a linear head ranks each case's recipes
-    metric    so do its neighbours from other families, weighted as `ranking` weights them
+    profile   the forecasts of a case's candidates match their regrets, up to a constant
+    choice    the regret of choosing by those forecasts
+    metric    its neighbours from other families, weighted as in `ranking`, rank its recipes
     time      a linear head predicts the logarithms of the best time, work rate and bandwidth
     """
 
-    def __init__(self, examples: Sequence[Example]) -> None:
+    def __init__(self, examples: Sequence[Example], candidates: _Candidates) -> None:
         super().__init__()
+        self.candidates = candidates
         recipes = sorted({recipe for example in examples for recipe in example.seconds})
         times = [[e.seconds.get(recipe, math.inf) for recipe in recipes] for e in examples]
         logs = torch.tensor(np.log(times), dtype=torch.float32)
@@ -212,17 +254,16 @@ class _Objective(nn.Module):
         traffic = torch.tensor([[e.graph.feature("traffic") * math.log(2)] for e in examples])
         side = torch.cat([best, work - best, traffic - best], dim=1)
         self.side = (side - side.mean(dim=0)) / side.std(dim=0, correction=0).clamp(min=0.1)
-        self.regret_head = nn.Linear(PART, len(recipes))
         self.time_head = nn.Linear(PART, side.shape[1])
 
-    def forward(self, vectors: Tensor) -> dict[str, Tensor]:
+    def forward(self, vectors: Tensor, forecasts: Tensor) -> dict[str, Tensor]:
         nearness = (vectors @ vectors.T / TEMPERATURE).masked_fill(self.kin, -1e4)
         attention = torch.softmax(nearness, dim=1)
         usual = self.regrets.sum(dim=0) / self.measured.sum(dim=0)
         profiles = torch.where(self.measured > 0, self.regrets, usual)
         errors = functional.smooth_l1_loss(self.time_head(vectors), self.side, reduction="none")
         return {
-            "listwise": self._ranking_loss(self.regret_head(vectors)),
+            **self.candidates.losses(forecasts),
             "metric": self._ranking_loss(attention @ profiles),
             "time": self.weights @ errors.mean(dim=1),
         }

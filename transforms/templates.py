@@ -91,6 +91,13 @@ TEMPLATES: tuple[Recipe, ...] = (
     (Pipeline("tiles", 64), Pack(parallel=False), *_PLAIN),
     (Pipeline("tiles", 64), Pack(parallel=False), _THREADS, Vectorise("next", 2)),
     (Interchange("next", "inner"), _THREADS, UnrollJam("third", 4), _VECTORS),
+    # What long searches on the corpus added to the best of the above: mostly rows in registers.
+    (Recompute(), Fuse(), _THREADS, UnrollJam("next", 4), Vectorise("unit", 3)),
+    (Fuse(), Parallelise("free", "balanced"), UnrollJam("next", 8), _VECTORS),
+    (Fuse(), _THREADS, UnrollJam("next", 2), Vectorise("outer", 4)),
+    (Fuse(), TimeTile(32, 2), _THREADS, UnrollJam("next", 6), Vectorise("unit", 1)),
+    (Fuse(), Pipeline(), _THREADS, UnrollJam("next", 4), _VECTORS),
+    (Blocks(), Pack(rows=4), Fuse(), *_PLAIN),
 )
 
 _PRODUCTS = (Gemm(), Tiles())

@@ -74,7 +74,7 @@ DISTANCES: Mapping[str, Callable[[Table, Fold], Matrix]] = {
     "engineered features": _feature_distances,
     "random neighbours": _random_distances,
 }
-METHODS = (*DISTANCES, "fixed set", "boosted trees", "Optuna from cold")
+METHODS = (*DISTANCES, "embedding, no forecast", "fixed set", "boosted trees", "Optuna from cold")
 
 
 def distances(table: Table, fold: Fold, method: str) -> Matrix:
@@ -93,9 +93,10 @@ def proposals(table: Table, fold: Fold, method: str) -> list[Proposal]:
 
 
 def _proposals(table: Table, fold: Fold, method: str) -> list[Proposal]:
-    if method in DISTANCES:
-        pairs = zip(fold.held, distances(table, fold, method), strict=True)
-        return [evaluation.from_neighbours(fold.known, d, e, table.outlines) for e, d in pairs]
+    if (metric := method.removesuffix(", no forecast")) in DISTANCES:
+        encoder = table.encoder(fold) if method == "embedding" else None
+        pairs = zip(distances(table, fold, metric), fold.held, strict=True)
+        return [evaluation.from_neighbours(fold.known, *p, table.outlines, encoder) for p in pairs]
     if method == "fixed set":
         return [evaluation.fixed_set(fold.known)] * len(fold.held)
     recipes = sorted({key for example in fold.known for key in example.seconds})

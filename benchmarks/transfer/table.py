@@ -45,7 +45,10 @@ class Table:
         path = self.folder / f"{fold.name}.safetensors"
         if not path.exists():
             print(f"training for {fold.name}", flush=True)
-            training.fit(fold.known, seed=self.seed, epochs=self._epochs)[0].save(path)
+            encoder, _ = training.fit(
+                fold.known, self.outlines, seed=self.seed, epochs=self._epochs
+            )
+            encoder.save(path)
         return path
 
     def encoder(self, fold: Fold) -> Encoder:

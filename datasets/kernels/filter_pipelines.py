@@ -20,7 +20,7 @@ def pixels(*shape):
     return np.random.default_rng(0).integers(0, 256, shape, dtype=np.uint8)
 
 
-def binomial_thumbnail(rgb):
+def restrict2d__thumbnail(rgb):
     """Blurs and halves an 8-bit image with its channels last."""
     a = rgb.astype(np.uint16)
     rows = a[:-2:2] + 2 * a[1:-1:2] + a[2::2]
@@ -28,7 +28,7 @@ def binomial_thumbnail(rgb):
     return ((both + 8) >> 4).astype(np.uint8)
 
 
-def example_binomial_thumbnail(scale=1.0):
+def example_restrict2d__thumbnail(scale=1.0):
     return (pixels(*sides(scale, 1500, 2000), 3),)
 
 

@@ -121,13 +121,13 @@ def example_dedisperse_trials(scale=1.0):
     return singles(rng, 48, round(30_000 * scale) + 32), rng.integers(0, 32, (20, 48))
 
 
-def wavelet_lifting_rows(x):
+def lifting_wavelet__rows(x):
     """One level of the integer 5/3 wavelet along each row, in place."""
     x[:, 1:-1:2] -= (x[:, :-2:2] + x[:, 2::2]) >> 1
     x[:, 2:-1:2] += (x[:, 1:-2:2] + x[:, 3::2] + 2) >> 2
 
 
-def example_wavelet_lifting_rows(scale=1.0):
+def example_lifting_wavelet__rows(scale=1.0):
     rng = np.random.default_rng(407)
     n = round(1100 * scale**0.5)
     return (rng.integers(0, 4096, (2 * n, 2 * n + 1), dtype=np.int32),)

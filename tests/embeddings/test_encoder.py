@@ -10,6 +10,10 @@ from tests.embeddings import nests
 from tuner.embeddings.encoder import COMPONENTS, DIMENSIONS, MEMBERS, Encoder
 from tuner.embeddings.inputs import fit_scales
 from tuner.embeddings.model import Network, batch_of, encoder_of
+from tuner.embeddings.words import bags, vocabulary_of
+
+CANDIDATES = [(), ("Fuse(depth=8)",), ("Fuse(depth=1)", "Tile(loop='next', rows=4)")]
+VOCABULARY = vocabulary_of(CANDIDATES)
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +29,7 @@ def members():
 
 
 def encoder(members, graphs):
-    return encoder_of(members, fit_scales(graphs), batch_of(graphs, fit_scales(graphs)))
+    return encoder_of(members, fit_scales(graphs), batch_of(graphs, fit_scales(graphs)), VOCABULARY)
 
 
 @pytest.fixture
@@ -51,6 +55,19 @@ def test_numpy_computes_what_torch_does(members, graphs, weights):
         np.testing.assert_allclose(embedding.vector[: len(vector)] * 2**0.5, vector, atol=1e-5)
         for role, node in graph.roles:
             np.testing.assert_allclose(embedding.loops[role], loops[first + node], atol=1e-5)
+
+
+def test_numpy_foresees_what_torch_does_but_nothing_of_unknown_steps(members, graphs, weights):
+    batch, rows = (
+        batch_of(graphs, fit_scales(graphs)),
+        torch.tensor(bags(CANDIDATES, VOCABULARY)[0]),
+    )
+    with torch.no_grad():
+        expected = sum(one.forecast(one(batch)[0], rows) for one in members) / MEMBERS
+    loaded = Encoder.load(weights)
+    for graph, row in zip(graphs, expected, strict=True):
+        found = loaded.forecast(loaded.embed(graph).vector, [*CANDIDATES, ("Fuse(depth=3)",)])
+        np.testing.assert_allclose(found, [*row, np.nan], atol=1e-5)
 
 
 def test_the_components_keep_the_angles_between_a_few_cases_features(graphs, weights):

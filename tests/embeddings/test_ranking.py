@@ -1,5 +1,7 @@
 import math
 
+import numpy as np
+
 from tuner.embeddings.outlines import Outlines
 from tuner.embeddings.probes import outline
 from tuner.embeddings.ranking import Neighbour, Ranking
@@ -102,3 +104,16 @@ def test_a_neighbour_says_little_about_a_step_that_did_not_apply_to_it():
 def test_a_step_may_apply_once_an_earlier_one_has_reshaped_the_nest():
     assert OUTLINES.kept("blocked", frozenset()).steps == ()
     assert len(OUTLINES.kept("blocked", frozenset({"blocks"})).steps) == 3
+
+
+def test_a_forecast_settles_a_close_call_unless_a_neighbour_is_all_but_the_same():
+    def forecast(candidates):
+        return np.array([{"a": 0.5, "b": 0.0, "new": np.nan}[key] for (key,) in candidates])
+
+    def first(distance, **seconds):
+        ranking = Ranking([Neighbour(distance, seconds)], forecast=forecast)
+        return ranking.best(1)[0][0], ranking.cautious()[0]
+
+    assert first(0.2, a=1.0, b=1.1, new=1.2) == ("b", "b")
+    assert first(0.001, a=1.0, b=1.1, new=1.2) == first(0.2, a=1.0, b=9.0) == ("a", "a")
+    assert first(0.2, a=1.0, b=1.1, new=0.6) == ("new", "new")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import takewhile
 
 from tuner.embeddings.graph import Graph
@@ -40,7 +41,8 @@ class Advice:
                 is_twin = one.case.subgraph == case.members[0].key
                 neighbours.append(Neighbour(one.distance - _TWIN * is_twin, seconds, theirs.steps))
                 self._speakers.append((one.case.label, theirs))
-        self._ranking = Ranking(neighbours, graph.steps, neighbourhood.outlines)
+        forecast = partial(self._encoder.forecast, self._embedding.vector)
+        self._ranking = Ranking(neighbours, graph.steps, neighbourhood.outlines, forecast)
 
     def ranked(self, count: int) -> Iterator[Choice]:
         """Up to `count` recipes, in the order in which to try them."""
