@@ -67,7 +67,10 @@ def jit(
     def wrap(function: Callable[..., Any]) -> Function:
         usual = project.around(plain_function(function)[0].__code__.co_filename)
         chosen = replace(
-            given, db=usual.database(db), target=target or usual.target, math=math or usual.math
+            given,
+            db=usual.database(db),
+            target=target or usual.target,
+            math=math or usual.math or "safe",
         )
         return Function(function, chosen)
 

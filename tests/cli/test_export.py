@@ -149,3 +149,70 @@ def test_refusals(tune, write, tmp_path):
         run = tune("export", *words)
         assert run.code == 2 and message in run.err
     assert not (tmp_path / "exported").exists()
+
+
+TWINS = """
+    import inspect
+    import numpy as np, tuner
+
+    def counted(f):
+        assert inspect.isfunction(f) and f.__code__.co_argcount == 1
+        return f
+
+    @tuner.jit
+    def usual(x):
+        s = 0.0
+        for i in range(len(x)):
+            s += x[i] * 17
+        return s
+
+    @tuner.jit(math="fast")
+    def fast(x):
+        s = 0.0
+        for i in range(len(x)):
+            s += x[i] * 17
+        return s
+
+    @counted
+    def wrapped(x):
+        for i in range(len(x)):
+            x[i] += 1
+
+    def example_usual():
+        return np.random.default_rng(0).standard_normal(50_000)
+
+    def example_fast():
+        return example_usual()
+"""
+USE_TWINS = """
+import sys
+sys.path.insert(0, "unpacked")
+from lib.twins import *
+x = example_usual()
+wrapped(x)
+print(open("/proc/self/maps").read().count("/compiled/") > 0)
+fast(x)
+print(usual(x) == sum(x * 17), usual.source and usual.source[:17], fast.source[:16])
+"""
+
+
+def test_modes_decorators_and_import_names_are_kept(tune, write, tmp_path, monkeypatch):
+    def exported():
+        run = tune("export", "project", "--out", tmp_path / "out")
+        assert run.code == 0 and "needs numpy>=2." in run.err, run.err
+        shutil.unpack_archive(next(tmp_path.glob("out/*.whl")), tmp_path / "unpacked", "zip")
+        return run.err, python("-c", USE_TWINS).stdout
+
+    monkeypatch.setenv("TUNER_CACHE", str(tmp_path / "cache"))
+    write("project/lib/twins.py", TWINS)
+    write("project/lib/tests/test_twins.py", "import pytest")
+    write("project/main.py", "from lib.twins import *\nwrapped(example_usual())\n")
+    assert tune("project", "--run", f"{sys.executable} project/main.py", "--trials", 0).code == 0
+    assert tune("project", "--trials", 1).code == 0
+    write("project/pyproject.toml", '[tool.tuner]\nmath = "exact"\n')
+    said, printed = exported()
+    assert "usual has no tuned code for math=exact" in said and "wrapped has no" in said
+    assert printed == "False\nTrue None /* math: fast */\n"
+    assert tune("project", "--run", f"{sys.executable} project/main.py", "--trials", 0).code == 0
+    assert tune("project", "--trials", 0).code == 0
+    assert exported()[1] == "True\nTrue /* math: exact */ /* math: fast */\n"

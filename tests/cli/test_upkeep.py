@@ -65,7 +65,6 @@ def test_prune_removes_what_is_stale_and_no_more(tune, write, tmp_path, monkeypa
         assert [tuning.function for tuning in database.tunings()] == ["relax"]
         assert database.counts()["measurements"] == counts["measurements"]
         assert "an older encoder" not in database.encoders()
-    write("heat.py", HEAT)
     script = "import subprocess, heat, tuner; subprocess.Popen = None\n"
     script += "f = tuner.jit(heat.relax); f(*heat.example_relax()); print(f.explain())"
     assert "tuning stored" in python("-c", script).stdout
@@ -120,3 +119,34 @@ def test_piped_output_has_no_colour_and_a_closed_pipe_is_no_error(tuned_once):
     )
     os.close(writer)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_prune_spares_other_files_other_copies_and_old_tuned_code(
+    tune, write, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("TUNER_CACHE", str(tmp_path / ".scratch"))
+    theirs = [
+        "code/.git/HEAD",
+        "code/.env",
+        "code/libmine.so",
+        "kernels/mine.cu",
+        "variants/a/b.json",
+    ]
+    for name in theirs:
+        write(f".scratch/{name}", "mine")
+    for name in ("a", "b"):
+        write(f"{name}/heat.py", HEAT)
+        assert tune(name, "--trials", 0).code == 0
+    write("b/heat.py", HEAT.replace("- 2 *", "- 3 *"))
+    for path in (tmp_path / ".scratch").rglob("*"):
+        os.utime(path, (0, 0))
+    assert "0 tunings" in tune("prune").out
+    assert all((tmp_path / ".scratch" / name).exists() for name in theirs)
+    assert "2 tuned functions" in tune("export", "a").err
+
+
+def test_doctor_goes_on_after_a_bad_setting(tune, write):
+    write("pyproject.toml", "[tool.tuner]\ntrails = 3\n")
+    run = tune("doctor", "--json")
+    found = verdicts(run.out)
+    assert (run.code, found["settings"][0], found["compiler"][0]) == (3, "error", "ok")

@@ -65,8 +65,9 @@ if __name__ == "__main__":
         found = [task(*job) for job in jobs]
     elif how == "joblib":
         import joblib
-        found = joblib.Parallel(2, max_nbytes=None)(joblib.delayed(task)(*job) for job in jobs)
-        assert joblib.Parallel(2, max_nbytes=None)([joblib.delayed(Model().double)(x)])[0][1] == 2 * x[1]
+        parallel = joblib.Parallel(2, max_nbytes=None)
+        found = parallel(joblib.delayed(task)(*job) for job in jobs)
+        assert parallel([joblib.delayed(Model().double)(x)])[0][1] == 2 * x[1]
     else:
         with multiprocessing.get_context(how).Pool(2) as pool:
             found = pool.starmap(task, jobs)

@@ -193,3 +193,11 @@ def test_a_busy_worker_dies_with_its_parent(pytestconfig):
     if running():
         os.kill(worker, signal.SIGKILL)
         pytest.fail("the worker outlived its parent")
+
+
+def test_the_loops_that_spell_out_a_built_in_are_not_taken_for_the_originals():
+    def ordered(x, name):
+        return sorted(name), (x * 2 + 1).sum()
+
+    prepared = pipeline.prepare(ordered, (np.arange(100_000.0), "ab"))
+    assert interpreter_seconds(prepared.array_program, prepared.samples) < 0.01

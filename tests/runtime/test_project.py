@@ -56,3 +56,8 @@ def test_the_library_logs_and_prints_nothing(caplog, capfd):
     said = [record.getMessage() for record in caplog.records if record.name.startswith("tuner.")]
     assert any("stored in" in line for line in said) and "compiled to C" in said[-1]
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_broken_file_without_our_table_is_not_ours_to_report(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[project]\ndependencies = ["kindred-tuner"')
+    assert tuner.jit(function_in(tmp_path)).options.math == "safe"

@@ -24,7 +24,7 @@ from tuner.runtime import bridge, files, host, quotas, settings, targets, toolch
 from tuner.runtime.device.errors import DeviceError
 from tuner.runtime.dispatch import Function
 from tuner.runtime.options import Options
-from tuner.runtime.project import Project
+from tuner.runtime.project import Project, SettingsError, around
 from tuner.search.neighbours import load_encoder
 
 Status = Literal["ok", "none", "warning", "error"]
@@ -41,20 +41,25 @@ class Finding:
     detail: str
 
 
-def run(db: location.Choice, project: Project, as_json: bool) -> ExitCode:
+def run(db: str | None, as_json: bool) -> ExitCode:
+    usual: _Verdict
+    try:
+        project = around(".")
+        usual = ("ok", str(project.file)) if project.file else ("none", "no [tool.tuner]")
+    except SettingsError as error:
+        project, usual = Project(), ("error", str(error))
+    chosen = project.database(db)
     checks: dict[str, Callable[[], _Verdict]] = {
         "versions": _versions,
-        "settings": lambda: (
-            ("ok", str(project.file)) if project.file else ("none", "no [tool.tuner]")
-        ),
+        "settings": lambda: usual,
         "compiler": _compiler,
         "OpenMP": _openmp,
         "BLAS": _blas,
         "cores": _cores,
         "GPU (CUDA)": lambda: _device("cuda", project.target),
         "GPU (OpenCL)": lambda: _device("opencl", project.target),
-        "database": lambda: _database(location.resolve(db)),
-        "encoder": lambda: _encoder(location.resolve(db)),
+        "database": lambda: _database(location.resolve(chosen)),
+        "encoder": lambda: _encoder(location.resolve(chosen)),
         "cache": _cache,
     }
     findings = [Finding(name, *_outcome(check)) for name, check in checks.items()]

@@ -134,7 +134,13 @@ def tune(
     if trials is None and budget is None:
         trials, budget = given.trials, given.budget
     options = tuning.Options(
-        given.db, given.math, trials, budget, given.target, given.exclude, is_db_given=bool(db)
+        given.db,
+        given.math or "safe",
+        trials,
+        budget,
+        given.target,
+        given.exclude,
+        is_db_given=bool(db),
     )
     return tuning.run(paths, only or (), options, json, run)
 
@@ -170,8 +176,7 @@ def doctor(db: DatabaseOption = None, json: JsonOption = False) -> ExitCode:
     cannot work."""
     from tuner.cli import checking
 
-    given = _settings(db=db)
-    return checking.run(given.db, given, json)
+    return checking.run(db, json)
 
 
 def prune(
@@ -185,7 +190,7 @@ def prune(
     db: DatabaseOption = None,
 ) -> ExitCode:
     """Remove tunings of functions that have since been edited, old encoders' embeddings, and
-    compiled code that is unused or over 30 days old. Measurements are kept."""
+    compiled code that is unused, or untuned and over 30 days old. Measurements are kept."""
     from tuner.cli import pruning
 
     return pruning.run(_settings(db=db).db, older_than, dry_run)
@@ -209,7 +214,9 @@ def build(
     from tuner.cli import building
 
     given = _settings(paths, db, target, math)
-    return building.run(paths or (), only or (), given.db, given.math, scheduler, given.target)
+    return building.run(
+        paths or (), only or (), given.db, given.math or "safe", scheduler, given.target
+    )
 
 
 def export(

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 import textwrap
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from tuner.cli.terminal import ExitCode, Stop, output_diverted, say, shown, writ
 from tuner.db import location
 from tuner.db.database import Database
 from tuner.export import libraries, wheels
-from tuner.export.collecting import Tuned, measured, tuned_in
+from tuner.export.collecting import Tuned, marked_in, tuned
 from tuner.export.modules import ExportError
 from tuner.reports.entries import is_called
 from tuner.reports.quantities import counted
@@ -24,11 +26,10 @@ from tuner.runtime import options as runtime
 from tuner.runtime import toolchain
 from tuner.runtime.binding import plain_function
 from tuner.runtime.dispatch import Function
-from tuner.runtime.identity import code_digest
-from tuner.runtime.shelves import Shelf
 from tuner.runtime.variants import Manifest
 from tuner.transforms.ir import Math
 from tuner.unedited import marks
+from tuner.unedited.marks import Mark
 
 _UNSAFE = re.compile(r"[^ -~]|[?\\]")
 _CALLING = (
@@ -40,12 +41,15 @@ _CALLING = (
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    """`name` and `version` are the wheel's, and `arch` is a GPU's."""
+    """`name` and `version` are the wheel's, and `arch` is a GPU's.
+
+    Without `math` or `db`, each function has those that it was last tuned with.
+    """
 
     target: str
     arch: str | None
     out: Path
-    math: Math
+    math: Math | None
     db: location.Choice
     exclude: tuple[str, ...]
     name: str | None
@@ -63,7 +67,6 @@ def run(paths: Sequence[Path], only: Collection[str], options: Options) -> ExitC
     if db and location.exists(db):
         Database(db).close()  # One that cannot be used is named, and not taken to be empty.
     problems: list[str] = []
-    tops = [path.absolute() if path.is_dir() else path.absolute().parent for path in paths]
     functions = _functions(paths, only, replace(options, db=db), problems)
     for problem in problems:
         say(f"error: {problem}")
@@ -72,7 +75,7 @@ def run(paths: Sequence[Path], only: Collection[str], options: Options) -> ExitC
             "nothing to export: no function here has been made faster (hint: run `tune DIR`)"
         )
     try:
-        made = wheels.wheel(functions, tops, named)
+        made = wheels.wheel(functions, python_files(paths, options.exclude, []), named)
     except (ExportError, toolchain.CompileError) as error:
         raise Stop(str(error), ExitCode.FAILED) from error
     taken: set[str] = set()
@@ -87,6 +90,8 @@ def run(paths: Sequence[Path], only: Collection[str], options: Options) -> ExitC
     print(shown(out / made.filename))
     held = f"{counted(len(functions), 'tuned function')} in {', '.join(made.modules)}"
     say(f"The wheel has {held}, and needs {', '.join(made.requirements)}.")
+    if made.unsure:
+        say(f"It may also need {', '.join(made.unsure)}, which it does not require.")
     say(f"The originals run on a processor that lacks any of {' '.join(libraries.needs())}.")
     return ExitCode.FAILED if problems else ExitCode.OK
 
@@ -115,54 +120,69 @@ def _usual_name(path: Path) -> str:
 def _functions(
     paths: Sequence[Path], only: Collection[str], options: Options, problems: list[str]
 ) -> list[Tuned]:
-    def marked() -> Iterator[Tuned]:
-        for path, _ in python_files(paths, options.exclude, []):
-            try:
-                yield from tuned_in(path, options.db)
-            except (OSError, SyntaxError, ValueError):
-                continue  # Discovery has reported it.
-
     findings = discover(paths, (), options.exclude)
     problems += findings.problems
-    examples = [(s, [n for n in s.functions if not only or n in only]) for s in findings.sources]
+    examples = {s: [n for n in s.functions if not only or n in only] for s in findings.sources}
+    decided: dict[tuple[str, str], Mark] = {}
     with output_diverted():
-        for source, names in examples:
-            if names:
-                _refresh(source, names, options, problems)
-    functions = [f for f in marked() if not only or any(is_called(f.name, name) for name in only)]
-    for name in dict.fromkeys([*(name for _, names in examples for name in names), *only]):
-        if not any(is_called(function.name, name) for function in functions):
-            left = f"{name} has no tuned code that beats the original on this machine"
+        for source in filter(examples.get, examples):
+            decided |= _refreshed(source, examples[source], options, problems)
+    functions, expected = [], [name for names in examples.values() for name in names]
+    for path, _ in python_files(paths, options.exclude, []):
+        # Discovery has reported a file that cannot be read.
+        with suppress(OSError, SyntaxError, ValueError):
+            for code, how in marked_in(path):
+                if not only or any(is_called(code.co_qualname, name) for name in only):
+                    own = decided.get((os.path.realpath(path), marks.key_of(code)))
+                    functions.append(tuned(path, code, own or _overridden(how, options)))
+                    expected += [code.co_name] * bool(how.pieces)
+    found = [function for function in functions if function]
+    for name in dict.fromkeys([*expected, *only]):
+        if not any(is_called(function.name, name) for function in found):
+            mode = f" for math={options.math}" if options.math else ""
+            left = f"{name} has no tuned code{mode} at hand that beats the original"
             problems.append(left) if name in only else say(f"{left}, so it stays as written.")
-    return functions
+    return found
 
 
-def _refresh(source: Source, names: Sequence[str], options: Options, problems: list[str]) -> None:
+def _overridden(how: Mark, options: Options) -> Mark:
+    last = how.options
+    return replace(
+        how, options=replace(last, db=options.db or last.db, math=options.math or last.math)
+    )
+
+
+def _refreshed(
+    source: Source, names: Sequence[str], options: Options, problems: list[str]
+) -> dict[tuple[str, str], Mark]:
     """Makes the cache agree with the database, which may have come from elsewhere."""
+    decided = {}
     try:
         with imported(source) as module:
             for name in names:
                 try:
-                    _compile(example_of(module, source.path, name), options)
+                    place, how = _compiled(example_of(module, source.path, name), options)
+                    decided[place] = how
                 except Exception as error:
                     problems.append(f"{name}: {explain(error)}")
     except LoadError as error:
         problems.append(str(error))
+    return decided
 
 
-def _compile(example: Example, options: Options) -> None:
-    code = plain_function(example.function)[0].__code__
-    place = code.co_filename, code_digest(code)
-    how = marks.marks_of(place[0]).get(place[1])
-    if how is None:
-        own = getattr(example.function, "options", options)
-        wanted = runtime.Options(options.db or own.db, "cpu", own.math)
-    else:
-        wanted = replace(how.options, db=options.db or how.options.db)
-    if wanted.target == "cpu":
-        Function(example.function, wanted).prepare(*example.arguments())
-    if how is None and measured(Shelf(place[1], wanted)):
-        marks.mark(*place, marks.Mark(wanted))
+def _compiled(example: Example, options: Options) -> tuple[tuple[str, str], Mark]:
+    """A decorated function keeps its own mode."""
+    function, code = example.function, plain_function(example.function)[0].__code__
+    path, key = os.path.realpath(code.co_filename), marks.key_of(code)
+    last = marks.marks_of(path).get(key)
+    if isinstance(function, Function):
+        options = replace(options, db=options.db or function.options.db, math=function.options.math)
+    how = _overridden(last or Mark(runtime.Options()), options)
+    if how.options.target == "cpu":
+        Function(function, how.options).prepare(*example.arguments())
+    if last is None and tuned(Path(path), code, how):
+        marks.mark(path, key, how)
+    return (path, key), how
 
 
 def _c_file(function: Tuned, manifest: Manifest) -> str:

@@ -61,7 +61,9 @@ def _texts(
 
 def _text(example: Example, device: Device, options: Options) -> str | None:
     own = getattr(example.function, "options", options)
-    on_cpu = pipeline.prepare(inspect.unwrap(example.function), example.arguments(), math=own.math)
+    on_cpu = pipeline.prepare(
+        inspect.unwrap(example.function), example.arguments(), math=own.math or "safe"
+    )
     placement = placed(on_cpu, device, at_any_size=True)
     if placement.reason:
         say(f"{example.name} stays on the CPU: {placement.reason}")

@@ -182,7 +182,7 @@ def _tune_example(example: Example, options: Options) -> list[Outcome]:
         tuner.mark(code)
         return outcomes
     if outcome.winner == "tuned":
-        marks.mark(code.co_filename, code_digest(code), Mark(options.for_calls))
+        marks.mark(code.co_filename, marks.key_of(code), Mark(options.for_calls))
     return [outcome]
 
 
@@ -236,7 +236,7 @@ class _PieceTuner(Splitter):
         _remark(list(self._refusals.values()), self._search)
         for code in dict.fromkeys([top, *self._won]) if self._won else ():
             how = Mark(self.options, None, self._won.get(code, ()))
-            marks.mark(code.co_filename, code_digest(code), how)
+            marks.mark(code.co_filename, marks.key_of(code), how)
 
     def outcomes(self) -> list[Outcome]:
         return [

@@ -11,7 +11,7 @@ import re
 import sys
 import sysconfig
 import zipfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,16 +49,22 @@ class Wheel:
     content: bytes
     modules: list[str]
     requirements: list[str]
+    unsure: list[str]
+    """Packages that are imported only sometimes, or that are not installed here."""
 
 
-def wheel(functions: Sequence[Tuned], tops: Collection[Path], named: Distribution) -> Wheel:
+def wheel(
+    functions: Sequence[Tuned], scanned: Sequence[tuple[Path, Path]], named: Distribution
+) -> Wheel:
+    """`scanned` are all of the files, each with the folder that was named for it."""
     package = f"_{named.name}_runtime"
-    own = modules.gathered(functions, tops, package)
+    own = modules.gathered(functions, scanned, package)
     compiled = _compiled(functions, package)
     files = own.files | vendoring.runtime_files(package)
     files |= {f"{package}/compiled/{name}": content for name, content in compiled.items()}
     others = {d for name in own.imports for d in modules.distributions().get(name, ())}
     requirements = ["numpy>=2", *sorted(others - {"numpy"})]
+    unsure = sorted((own.optional - own.imports) | (own.imports - modules.distributions().keys()))
     # Functions are known by their bytecode, which differs between versions of Python.
     python = f"cp{sys.version_info.major}{sys.version_info.minor}"
     tag = f"{python}-none-{re.sub(r'[-.]', '_', sysconfig.get_platform())}"
@@ -72,7 +78,9 @@ def wheel(functions: Sequence[Tuned], tops: Collection[Path], named: Distributio
     )
     importable = sorted({path.partition("/")[0].removesuffix(".py") for path in own.files})
     content = _archive(files, f"{about}/RECORD")
-    return Wheel(f"{named.name}-{named.version}-{tag}.whl", content, importable, requirements)
+    return Wheel(
+        f"{named.name}-{named.version}-{tag}.whl", content, importable, requirements, unsure
+    )
 
 
 def _compiled(functions: Sequence[Tuned], package: str) -> dict[str, bytes]:
@@ -82,9 +90,9 @@ def _compiled(functions: Sequence[Tuned], package: str) -> dict[str, bytes]:
         for code, variants in function.variants.items()
         for number, manifest in enumerate(variants)
     }
-    known = {code_digest(f.code): {"math": f.math, "stretches": f.stretches} for f in functions}
+    stretches = {f"{code_digest(f.code)}.{f.math}": f.stretches for f in functions}
     return {
-        "contents.json": json.dumps({"needs": libraries.needs(), "functions": known}).encode(),
+        "contents.json": json.dumps({"needs": libraries.needs(), "stretches": stretches}).encode(),
         **{name: manifest.to_json().encode() for name, manifest in manifests.items()},
         **libraries.libraries([manifest.source for manifest in manifests.values()]),
     }

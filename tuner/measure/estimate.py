@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tuner.transforms import build, walk
+from tuner.transforms.errors import NOWHERE
 from tuner.transforms.expr import Affine, Const, Expr, Load, Op, Var
 from tuner.transforms.ir import (
     Body,
@@ -61,6 +62,8 @@ def _seconds(body: Body, outer: Mapping[str, object], depth: int) -> float:
     for stmt in body:
         total += _own_seconds(stmt)
         match stmt:
+            case For() | While() if _is_ours(stmt):
+                total += _ARRAY_SECONDS
             case Let():
                 known[stmt.var.name] = value_of(stmt.value, known)
             case For():
@@ -72,6 +75,12 @@ def _seconds(body: Body, outer: Mapping[str, object], depth: int) -> float:
             case _:
                 total += sum(_seconds(inner, known, depth) for inner in walk.bodies(stmt))
     return total
+
+
+def _is_ours(loop: For | While) -> bool:
+    """Whether it spells out one call, such as `sorted`, which Python does not interpret."""
+    inside = (stmt.span for stmt in walk.statements(loop.body))
+    return loop.span != NOWHERE and all(span in (loop.span, NOWHERE) for span in inside)
 
 
 def _own_seconds(stmt: Stmt) -> float:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import os
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass, is_dataclass, replace
 from typing import Any, get_args, get_origin, get_type_hints
 
 from tuner.db.records import RemarkRecord
@@ -14,6 +16,7 @@ from tuner.runtime.identity import digest
 
 VERSION = 1
 _LARGEST = 1e30
+_MOST_COPIES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,9 +58,22 @@ class Account:
     python: tuple[tuple[int, str], ...] = ()
     """Each line that stays in Python, and why."""
     note: str = ""
+    copies: tuple[tuple[Listing, ...], ...] = ()
+    """The listings, without their lines, of other files in which the same code was tuned."""
 
     def is_edited(self) -> bool:
-        return any(listing.is_edited() for listing in self.listings)
+        def is_intact(copy: tuple[Listing, ...]) -> bool:
+            return all(os.path.isfile(one.path) and not one.is_edited() for one in copy)
+
+        edited = any(listing.is_edited() for listing in self.listings)
+        return edited and not any(map(is_intact, filter(None, self.copies)))
+
+    def following(self, earlier: Account) -> Account:
+        """With the earlier searches for the same tuning, which may have begun from another file."""
+        progress = itertools.accumulate((*earlier.progress, *self.progress[1:]), min)
+        own, last = (tuple(replace(x, lines=()) for x in a.listings) for a in (self, earlier))
+        copies = [copy for copy in dict.fromkeys([last, *earlier.copies]) if copy != own]
+        return replace(self, progress=tuple(progress), copies=tuple(copies[:_MOST_COPIES]))
 
     def to_json(self) -> str:
         return json.dumps({"version": VERSION, **asdict(self)}, separators=(",", ":"))

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from tuner.runtime import settings
 
+PARTIAL = ".tuner-partial-"
 _WORKSPACE = "kindred-tuner-work-"
 _UNLOCKED_SECONDS = 10
 """A workspace is made a moment before it is locked."""
@@ -89,7 +90,7 @@ def locked(path: Path, alone: bool = False) -> Iterator[bool]:
 
 def write(path: Path, data: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    handle, partial = tempfile.mkstemp(dir=path.parent, prefix=".")
+    handle, partial = tempfile.mkstemp(dir=path.parent, prefix=PARTIAL)
     try:
         with os.fdopen(handle, "wb") as stream:
             stream.write(data)

@@ -26,7 +26,7 @@ class Project:
     file: Path | None = None
     db: str | None = None
     target: str = "cpu"
-    math: Literal["exact", "safe", "fast"] = "safe"
+    math: Literal["exact", "safe", "fast"] | None = None
     trials: int | None = None
     budget: float | None = None
     exclude: tuple[str, ...] = ()
@@ -75,6 +75,8 @@ def _parsed(file: Path, content: bytes) -> Project | None:
         # Comments may be in any encoding.
         tools = tomllib.loads(content.decode("utf-8-sig", "surrogateescape")).get("tool")
     except tomllib.TOMLDecodeError as error:
+        if b"tool.tuner" not in content:
+            return None
         raise SettingsError(f"{file}: {error}") from None
     if not isinstance(tools, dict) or (table := tools.get("tuner")) is None:
         return None

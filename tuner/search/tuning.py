@@ -177,10 +177,10 @@ class _Session:
         plan = [PlanEntry(s.key, recipes.to_json(c.recipe), c.neighbour) for s, c in pairs]
         size = size_class(prepared.size_bytes)
         earlier = next((tuning for tuning in self._tunings if tuning.size_class == size), None)
-        before = Account.from_json(earlier.account) if earlier else None
-        progress = (*before.progress, *self._progress[1:]) if before else self._progress
-        found = self._seconds, self._neighbours, list(itertools.accumulate(progress, min))
+        found = self._seconds, self._neighbours, self._progress
         account = account_of(self._name, self._code, prepared, self.cases, *found, outcome.note)
+        if earlier and (before := Account.from_json(earlier.account)):
+            account = account.following(before)
         self._database.add(
             TuningRecord(
                 program=prepared.key,
@@ -262,7 +262,7 @@ def _seeds(case: Case, neighbourhood: Neighbourhood | None) -> Iterator[Choice]:
     turns = itertools.chain.from_iterable(itertools.zip_longest(transferred, untried))
     seeds = filter(None, turns)
     # A few sparse records of the user's own must not crowd out the recipe that is good everywhere.
-    yield from itertools.islice(seeds, 4)
+    yield from itertools.islice(seeds, 5)
     yield next(shared)
     yield from seeds
     yield from shared

@@ -34,6 +34,11 @@ class Mark:
     pieces: Sequence[tuple[Stretch, str]] = ()
 
 
+def key_of(code: CodeType) -> str:
+    """Two functions with one body may differ in how they are to be compiled."""
+    return f"{code_digest(code)} {code.co_qualname}"
+
+
 def _entries(path: str) -> dict[str, Any]:
     with contextlib.suppress(OSError, ValueError, TypeError):
         return dict(json.loads(_place(path).read_text()))
@@ -41,7 +46,7 @@ def _entries(path: str) -> dict[str, Any]:
 
 
 def marks_of(path: str) -> dict[str, Mark]:
-    """Those of a file's functions, by the digest of their code."""
+    """Those of a file's functions, by `key_of`."""
     found = {}
     for code, entry in _entries(path).items():
         with contextlib.suppress(LookupError, ValueError, TypeError):
@@ -53,7 +58,7 @@ def marks_of(path: str) -> dict[str, Mark]:
     return found
 
 
-def mark(path: str, code: str, how: Mark) -> None:
+def mark(path: str, key: str, how: Mark) -> None:
     options = how.options
     entry = {
         "stretches": None if how.stretches is None else sorted(how.stretches),
@@ -62,7 +67,7 @@ def mark(path: str, code: str, how: Mark) -> None:
         "target": options.target,
         "db": options.db and os.fspath(options.db),
     }
-    files.write(_place(path), json.dumps(_entries(path) | {code: entry}).encode())
+    files.write(_place(path), json.dumps(_entries(path) | {key: entry}).encode())
 
 
 def choose(path: str) -> Exchange | None:
@@ -70,7 +75,7 @@ def choose(path: str) -> Exchange | None:
     marked = marks_of(path)
 
     def exchange(function: FunctionType) -> CodeType | None:
-        how = marked.get(code_digest(function.__code__))
+        how = marked.get(key_of(function.__code__))
         if how is None or how.stretches == []:
             return None
         splitter = Splitter(how.options, helpers=how.stretches is None)

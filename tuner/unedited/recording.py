@@ -26,7 +26,7 @@ from tuner.runtime.identity import code_digest
 from tuner.runtime.interface import Interface
 from tuner.runtime.options import Options
 from tuner.transforms.errors import NOWHERE, Unsupported
-from tuner.unedited import launching, snapshots
+from tuner.unedited import launching, marks, snapshots
 
 LARGEST_CALL, LARGEST_TOTAL = 1 << 30, 4 << 30
 """Bytes of arrays: those of one call, and those of all that one process keeps."""
@@ -151,7 +151,7 @@ class Recorder(Splitter):
             if (watch := self._watches.get(piece)) is None:
                 name, code = driver.name(piece.run, piece.whole), driver.original
                 path, own = os.path.abspath(code.co_filename), code_digest(piece.function.__code__)
-                note = Note(name, path, code_digest(code), stretch, own)
+                note = Note(name, path, marks.key_of(code), stretch, own)
                 watch = self._watches[piece] = _Watch(note, len(self._watches))
             if (known := self._inputs(watch, piece, values)) is None:
                 return None

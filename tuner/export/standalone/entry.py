@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from tuner.export.standalone.selection import contents
-from tuner.partial.driver import Splitter
-from tuner.runtime.binding import plain_function, twin_of
+from tuner.partial.driver import Splitter, Stretch
+from tuner.runtime.binding import twin_of
 from tuner.runtime.device.errors import DeviceError
 from tuner.runtime.dispatch import Function
 from tuner.runtime.identity import code_digest
 from tuner.runtime.options import Options
 from tuner.transforms.errors import Unsupported
 
-__all__ = ["DeviceError", "Unsupported", "compile", "jit"]
+__all__ = ["DeviceError", "Unsupported", "compile", "in_place", "jit"]
 
 
 class Exported(Function):
@@ -24,13 +25,11 @@ class Exported(Function):
 
     @functools.cached_property
     def _in_pieces(self) -> Callable[..., Any]:
-        function = self._function
-        known = contents()["functions"].get(code_digest(function.__code__))
-        if not known or not known["stretches"]:
-            return function
+        if not (stretches := _stretches(self._function, self.options.math)):
+            return self._function
         self._splitter = Splitter(self.options, helpers=False)
-        driver = self._splitter.driver(function, list(map(tuple, known["stretches"])))
-        return twin_of(function, driver.code) if driver else function
+        driver = self._splitter.driver(self._function, stretches)
+        return twin_of(self._function, driver.code) if driver else self._function
 
     def explain(self) -> str:
         if self._splitter and (lines := self._splitter.explain()):
@@ -38,12 +37,29 @@ class Exported(Function):
         return super().explain()
 
 
+def _stretches(function: FunctionType, math: str) -> list[Stretch]:
+    found = contents()["stretches"].get(f"{code_digest(function.__code__)}.{math}", ())
+    return [(start, end) for start, end in found]
+
+
 def jit(fn: Any = None, *, math: Any = None, **options: object) -> Any:
-    """Without `math`, the mode is the one that the function was tuned in."""
+    """Without `math`, an exported function keeps its mode, and any other its bits."""
     if fn is None:
         return functools.partial(jit, math=math)
-    known = contents()["functions"].get(code_digest(plain_function(fn)[0].__code__), {})
-    return Exported(fn, Options(math=math or known.get("math", "safe")))
+    own = fn.options.math if isinstance(fn, Exported) else "exact"
+    return Exported(fn, Options(math=math or own))
+
+
+def in_place(math: Any) -> Callable[[FunctionType], FunctionType]:
+    """A decorator that gives back the function itself, with code that enters the compiled parts."""
+
+    def exchange(function: FunctionType) -> FunctionType:
+        splitter = Splitter(Options(math=math), helpers=False)
+        if driver := splitter.driver(function, _stretches(function, math) or None):
+            function.__code__ = driver.code
+        return function
+
+    return exchange
 
 
 def compile(fn: Any, /, *args: object, math: Any = None, **options: object) -> Any:

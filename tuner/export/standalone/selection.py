@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 @functools.cache
 def contents() -> Any:
-    """`needs`: features of the processor. `functions`: math and stretches, by digest of code."""
+    """`needs`: features of the processor. `stretches`: the tuned ones, by code and math."""
     return json.loads((toolchain.folder() / "contents.json").read_text())
 
 
