@@ -84,5 +84,5 @@ def kill_once(folder, how, measurements, delay, trials=1000):
     assert before.keys() | reported(log) <= after.keys(), "a finished measurement was lost"
     assert all(one.status in ("ok", "timeout") for one in after.values()), "the kill was stored"
     # Until Python has started and imported the command, Ctrl-C is Python's to report.
-    assert "Traceback" not in log or "in main\n" not in log, log
+    assert not re.search(r"tuner/cli/__init__.py., line \d+, in main", log), log
     return len(reported(log)), process.returncode
