@@ -127,6 +127,15 @@ def precedences(loop: For, scope: Scope) -> set[tuple[int, int]]:
     }
 
 
+def overwritten(
+    reads: Iterable[Access], reader: Body, writers: Body, order: Order, scope: Scope
+) -> list[Access]:
+    """Those of the `reads` in `reader` whose elements `writers` may change."""
+    analysis = _Analysis(reader + writers, scope)
+    sinks = [sink for sink in accesses(writers) if sink.mode != READ]
+    return [read for read in reads if any(analysis.pairs([read], sinks, order))]
+
+
 class _Analysis:
     """Tests pairs of accesses that belong to `body`."""
 

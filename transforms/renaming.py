@@ -36,6 +36,13 @@ class Renamer:
         self._fixed = aliases.union(*overlaps)
         self._counts: dict[str, int] = {}
 
+    @classmethod
+    def of_everything(cls, body: Body) -> Renamer:
+        """One that renames aliases too, for a program whose overlaps will be worked out anew."""
+        names = cls(body, frozenset())
+        names._fixed = set()
+        return names
+
     def name(self, hint: str) -> str:
         stem = hint.split("__")[0]
         while True:

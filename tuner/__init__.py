@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Literal, overload
 
-from tuner.runtime import project
+from tuner.gradients.api import grad, to_torch, value_and_grad, vjp
+from tuner.gradients.errors import MemoryLimitError
 from tuner.runtime.binding import plain_function
 from tuner.runtime.device.errors import DeviceError
 from tuner.runtime.dispatch import Function
-from tuner.runtime.options import Options
+from tuner.runtime.project import options_for
 from tuner.transforms.errors import Unsupported
 
-__all__ = ["DeviceError", "Unsupported", "compile", "jit"]
+__all__ = [
+    "DeviceError",
+    "MemoryLimitError",
+    "Unsupported",
+    "compile",
+    "grad",
+    "jit",
+    "to_torch",
+    "value_and_grad",
+    "vjp",
+]
 
 _Database = str | os.PathLike[str] | None
 _Math = Literal["exact", "safe", "fast"]
@@ -60,19 +70,10 @@ def jit(
 
     `db`, `target` and `math` may also be set in `[tool.tuner]` of the function's pyproject.toml.
     """
-    given = Options(
-        db, "cpu" if target is None else target, "safe" if math is None else math, trials, strict
-    )
+    configured = options_for(db, target, math, trials, strict)
 
     def wrap(function: Callable[..., Any]) -> Function:
-        usual = project.around(plain_function(function)[0].__code__.co_filename)
-        chosen = replace(
-            given,
-            db=usual.database(db),
-            target=target or usual.target,
-            math=math or usual.math or "safe",
-        )
-        return Function(function, chosen)
+        return Function(function, configured(plain_function(function)[0]))
 
     return wrap if fn is None else wrap(fn)
 

@@ -11,7 +11,9 @@ from tuner import pipeline
 from tuner.db import DatabaseError
 from tuner.frontend import printing
 from tuner.frontend.trace import deep_stack
-from tuner.pipeline import Plan, Prepared
+from tuner.gradients.memory import Footprint, footprint
+from tuner.gradients.planning import cautious, within_room
+from tuner.pipeline import Choice, Plan, Prepared
 from tuner.runtime import settings, targets, toolchain
 from tuner.runtime.options import Options
 from tuner.runtime.shelves import current_stamps
@@ -45,7 +47,9 @@ def compile_variant(
     specialise: bool = True,
 ) -> Manifest:
     with printing.allowed(options.strict):
-        prepared = pipeline.prepare(function, args, kwargs, options.math, speculate, specialise)
+        prepared = pipeline.prepare(
+            function, args, kwargs, options.math, speculate, specialise, options.derivative
+        )
     placement = _placement(prepared, options)
     prepared = placement.prepared
     trials = options.trials
@@ -58,6 +62,10 @@ def compile_variant(
         bodies = [
             recipes.apply(choice.recipe, subgraph, prepared.machine) for choice, subgraph in pairs
         ]
+        plan, bodies = _within_limit(prepared, plan, bodies)
+        whole = assemble(prepared.program, bodies)
+        threads = prepared.machine.threads
+        memory = footprint(whole, prepared.samples, threads) if prepared.planned else None
     source = pipeline.emit(prepared, bodies)
     if folder := settings.dump_folder():
         _dump(folder, prepared, bodies, source)
@@ -74,9 +82,23 @@ def compile_variant(
         trials=trials,
         sizes=sizes,
         original_wins=plan.original_wins,
-        explanation=_explanation(placement, plan, bodies),
+        explanation=_explanation(placement, plan, bodies, memory),
         threads=prepared.machine.threads,
+        peak=memory.known if memory else None,
+        doubts=prepared.planned.derived.doubts if prepared.planned else (),
     )
+
+
+def _within_limit(prepared: Prepared, plan: Plan, bodies: list[Body]) -> tuple[Plan, list[Body]]:
+    if not prepared.planned or prepared.planned.room is None:
+        return plan, bodies
+    subgraphs, machine = prepared.subgraphs, prepared.machine
+    choices, bodies = list(plan.choices), list(bodies)
+    parts = prepared.program, subgraphs, bodies, prepared.samples, machine
+    for k in within_room(*parts, prepared.planned.room):
+        recipe, bodies[k] = cautious(subgraphs[k], machine)
+        choices[k] = Choice(recipe)
+    return replace(plan, choices=tuple(choices)), bodies
 
 
 def _search(
@@ -91,7 +113,16 @@ def _search(
 
     db, math, trials = options.db, options.math, options.trials
     try:
-        tune(function, args, kwargs, db=db, math=math, trials=trials, device=device)
+        tune(
+            function,
+            args,
+            kwargs,
+            db=db,
+            math=math,
+            trials=trials,
+            device=device,
+            derivative=options.derivative,
+        )
     except (DatabaseError, OSError) as error:
         subject = error.name if isinstance(error, DatabaseError) else str(error.strerror)
         warn_once(subject, f"{error}; going on without a search")
@@ -106,13 +137,17 @@ def _placement(prepared: Prepared, options: Options) -> Placement:
     return placed(prepared, device, at_any_size=options.strict)
 
 
-def _explanation(placement: Placement, plan: Plan, bodies: list[Body]) -> str:
+def _explanation(
+    placement: Placement, plan: Plan, bodies: list[Body], memory: Footprint | None
+) -> str:
     prepared, language = placement.prepared, "C"
     if device := prepared.device:
         language = f"{_LANGUAGES[device.target]} for {targets.name_of(device)}"
     how = f"(math={prepared.program.math}), {_ORIGINS[plan.origin]}"
     lines = [f"{prepared.name}: compiled to {language} {how}."]
     lines += [f"It stays on the CPU: {placement.reason}."] if placement.reason else []
+    if prepared.planned and memory:
+        lines += (f"  {line}" for line in prepared.planned.lines(memory))
     if plan.original_wins:
         lines.append("The original measured faster at this size, so it runs unless strict=True.")
     for subgraph, choice, body in zip(prepared.subgraphs, plan.choices, bodies, strict=True):

@@ -11,10 +11,12 @@ import numpy as np
 from tuner.codegen.c import generate
 from tuner.codegen.device import host as with_kernels
 from tuner.frontend.trace import Trace, deep_stack, trace
+from tuner.gradients.planning import Planned, plan
 from tuner.runtime import host, targets, toolchain
 from tuner.runtime.binding import Binder, plain_function
 from tuner.runtime.identity import digest
 from tuner.runtime.interface import Interface, Read
+from tuner.runtime.options import Derivative
 from tuner.transforms.cut import assemble, cut
 from tuner.transforms.ir import Body, Math, Program
 from tuner.transforms.lower import lower, simplified, tidy
@@ -33,6 +35,7 @@ class Prepared:
     are the caller's own arrays and scalars, from arguments, containers, attributes and globals.
     `samples` has this call's integers and arrays under their names in the IR. `device` is the
     GPU that recipes are for, if any. `as_traced` still has a statement for each line of source.
+    `planned` is how a gradient was derived.
     """
 
     name: str
@@ -46,6 +49,7 @@ class Prepared:
     samples: dict[str, Any]
     as_traced: Body = ()
     device: Device | None = None
+    planned: Planned | None = None
 
     @property
     def machine(self) -> Machine:
@@ -87,23 +91,32 @@ def prepare(
     math: Math = "safe",
     speculate: bool = True,
     specialise: bool = True,
+    derivative: Derivative | None = None,
 ) -> Prepared:
     """Raises `Unsupported` for what cannot be compiled. Nothing of the user's is run.
 
     Without `speculate`, few things are assumed. Without `specialise`, small sizes stay variable.
+    For a `derivative`, `args` has the value of each parameter.
     """
     function, leading = plain_function(function)
-    traced = trace(function, Binder(function)((*leading, *args), kwargs or {}), math, speculate)
+    values = args if derivative else Binder(function)((*leading, *args), kwargs or {})
+    traced = trace(function, values, math, speculate, derivative)
+    interface, planned = traced.interface, None
     with deep_stack():
         typical = traced.samples if speculate and specialise else {}
         array_program = with_small_constants(tidy(traced.program), typical)
         array_program = simplified(array_program, typical, _captured(traced))
+        if derivative and traced.task:
+            planned = plan(array_program, traced.task, derivative.memory_limit, host.machine())
+            array_program = planned.derived.program
+            interface = replace(interface, requests=planned.requests(interface.requests))
         program, subgraphs = cut(lower(array_program))
         text = show_program(replace(array_program, name="", guards=(), ranges=()))
     key = digest(text)
     size = sum(value.nbytes for value in traced.inputs if isinstance(value, np.ndarray))
-    parts = traced.interface, traced.inputs, traced.samples, traced.program.body
-    return Prepared(program.name, key, size, array_program, program, subgraphs, *parts)
+    parts = interface, traced.inputs, traced.samples, traced.program.body
+    name = derivative.name_for(program.name) if derivative else program.name
+    return Prepared(name, key, size, array_program, program, subgraphs, *parts, planned=planned)
 
 
 def _captured(traced: Trace) -> list[str]:

@@ -56,6 +56,8 @@ class Lessons:
 
     written: set[str] = field(default_factory=set)
     """Input arrays that are written, so that their range of values cannot be checked on entry."""
+    copied: set[str] = field(default_factory=set)
+    """Input arrays that a function which is differentiated writes, and so gets copies of."""
     grown: dict[object, ItemKind] = field(default_factory=dict)
     """The items of lists that are appended to at run time, by the site that makes them."""
     recursive: set[object] = field(default_factory=set)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner.frontend import soundness
+from tuner.frontend import objectives, soundness
 from tuner.frontend.builder import Builder, Lessons, Restart
 from tuner.frontend.calls import Interpreter
 from tuner.frontend.flow import Ended
@@ -21,10 +21,12 @@ from tuner.frontend.liveness import parameters
 from tuner.frontend.statements import Frame
 from tuner.frontend.values import Foreign, Refusal, Value
 from tuner.runtime.interface import Form, Interface
+from tuner.runtime.options import Derivative
 from tuner.transforms import aliasing
 from tuner.transforms.errors import BEYOND_LIMITS, Span, Unsupported
 from tuner.transforms.expr import TRUE, Expr
 from tuner.transforms.ir import Math, Program, Return, ValueRange
+from tuner.transforms.reverse.task import Task
 from tuner.transforms.walk import Substitution, variables
 
 _STACK_NEEDED = 12_000
@@ -36,6 +38,7 @@ class Trace:
     interface: Interface
     inputs: tuple[Any, ...]
     samples: dict[str, Any]
+    task: Task | None = None
 
 
 @contextlib.contextmanager
@@ -50,14 +53,18 @@ def deep_stack() -> Iterator[None]:
 
 
 def trace(
-    function: Callable[..., Any], values: Sequence[object], math: Math, speculate: bool = True
+    function: Callable[..., Any],
+    values: Sequence[object],
+    math: Math,
+    speculate: bool = True,
+    derivative: Derivative | None = None,
 ) -> Trace:
     """`values` has one entry for each parameter. Without `speculate`, fewer things are assumed."""
 
     def learning(lessons: Lessons) -> Trace:
         while True:
             with contextlib.suppress(Restart), deep_stack():
-                return _attempt(Builder(math, lessons, speculate), function, values)
+                return _attempt(Builder(math, lessons, speculate), function, values, derivative)
 
     first = Lessons(rolling=True)
     try:
@@ -83,12 +90,17 @@ def trace(
     return learning(Lessons(boxing=True))
 
 
-def _attempt(b: Builder, function: Callable[..., Any], values: Sequence[object]) -> Trace:
-    inputs = Inputs(b)
+def _attempt(
+    b: Builder,
+    function: Callable[..., Any],
+    values: Sequence[object],
+    derivative: Derivative | None,
+) -> Trace:
+    inputs = objectives.Detached(b, derivative) if derivative else Inputs(b)
     root = inputs.read(-1, "self", "", function, "")
     assert isinstance(root, Foreign)
     inlined = inputs.function(root)
-    names = enumerate(zip(parameters(inlined.node.args), values, strict=True))
+    names = enumerate(zip(parameters(inlined.node.args), values, strict=not derivative))
     arguments = {name: inputs.read(-1, "argument", k, value, name) for k, (name, value) in names}
     forms: dict[Form, int] = {}
 
@@ -99,9 +111,13 @@ def _attempt(b: Builder, function: Callable[..., Any], values: Sequence[object])
                 form = result(b, case, words, inputs)
                 b.emit(Return(forms.setdefault(form, len(forms)), tuple(words)))
 
+    task = None
     try:
         with contextlib.suppress(Ended):
-            Frame(b, Interpreter(b, inputs), inlined, arguments, finish).run()
+            if isinstance(inputs, objectives.Detached):
+                task = objectives.run(b, inputs, inlined, arguments, tuple(values), finish)
+            else:
+                Frame(b, Interpreter(b, inputs), inlined, arguments, finish).run()
     except Refusal as refusal:
         where = Span(function.__code__.co_filename, inlined.node.lineno)
         raise Unsupported(where, refusal.problem, refusal.hint) from refusal
@@ -113,13 +129,16 @@ def _attempt(b: Builder, function: Callable[..., Any], values: Sequence[object])
     outputs = [k for k, request in enumerate(b.requests) if request.is_irrevocable]
     soundness.require_no_rerun_after(program.body, outputs)
     program, written, disjoint = _with_aliasing(b, inputs, program)
+    if derivative:
+        disjoint = objectives.apart(b, inputs, written, inlined)
     reads, requests = tuple(inputs.reads), tuple(b.requests)
     interface = Interface(program.name, reads, tuple(forms), requests, written, disjoint)
     floats = {
         v.name: x for v, x in b.assumed.examples.items() if isinstance(x, float | np.floating)
     }
     samples = floats | dict(program.examples) | inputs.samples
-    return Trace(program, interface, tuple(inputs.values), samples)
+    task = task and replace(task, samples=samples)
+    return Trace(program, interface, tuple(inputs.values), samples, task)
 
 
 def _program(b: Builder, inputs: Inputs, name: str) -> Program:

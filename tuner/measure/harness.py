@@ -20,6 +20,7 @@ from tuner.measure.outputs import Output
 from tuner.measure.runner import MeasurementError, Runner
 from tuner.measure.shrinking import shrink
 from tuner.runtime import host, toolchain
+from tuner.runtime.options import Derivative
 from tuner.transforms import recipe
 from tuner.transforms.errors import Unsupported
 from tuner.transforms.ir import Body, Math
@@ -47,9 +48,11 @@ class Invocation:
     kwargs: Mapping[str, Any]
     math: Math
     device: Device | None = None
+    derivative: Derivative | None = None
 
     def prepare(self) -> pipeline.Prepared:
-        prepared = pipeline.prepare(self.function, self.args, dict(self.kwargs), self.math)
+        call = self.function, self.args, dict(self.kwargs), self.math
+        prepared = pipeline.prepare(*call, derivative=self.derivative)
         return replace(prepared, device=self.device)
 
 
@@ -104,13 +107,15 @@ class Harness:
         # On a device even unscheduled code is parallel, so it is no oracle.
         serial = _unscheduled(replace(prepared, device=None))[0] if prepared.device else library
         too_slow = interpreter_seconds(prepared.array_program, prepared.samples) > patience
-        if too_slow:
+        if invocation.derivative:
+            self.note = "a derivative has no original; its unscheduled code stood in"
+        elif too_slow:
             checked = "on a smaller case" if self._check_smaller(patience) else "on no case"
             self.note = f"too slow to time; the compiled code was checked against it {checked}"
         runner.load(
             prepared.interface.to_json(), prepared.inputs, prepared.written, invocation.math
         )
-        expected = self._stand_in(serial) if too_slow else self._run_original()
+        expected = self._stand_in(serial) if self.note else self._run_original()
         limits = self._limits = Limits(self._generous_seconds(), trusted=True)
         self._without_slack: tuple[Path, list[Output]] | None = serial, expected
         if hurried:

@@ -10,6 +10,26 @@ from tuner.runtime.targets import TARGETS
 
 
 @dataclass(frozen=True, slots=True)
+class Derivative:
+    """What to compile in place of a function. None of these writes the caller's arrays.
+
+    gradient  the function's value and its gradients
+    pullback  the gradients for a cotangent, which follows the values of the parameters
+    value     the function's value alone
+
+    Each of the `arguments` is a parameter's position, and then for `*args` an item's.
+    """
+
+    kind: Literal["gradient", "pullback", "value"]
+    arguments: tuple[tuple[int, ...], ...] = ()
+    has_aux: bool = False
+    memory_limit: int | None = None
+
+    def name_for(self, function: str) -> str:
+        return function if self.kind == "value" else f"{self.kind} of {function}"
+
+
+@dataclass(frozen=True, slots=True)
 class Options:
     """`resident` is for the calls whose arguments are on the device, which never use the CPU."""
 
@@ -19,6 +39,7 @@ class Options:
     trials: int = 0
     strict: bool = False
     resident: bool = False
+    derivative: Derivative | None = None
 
     def __post_init__(self) -> None:
         if self.math not in ("exact", "safe", "fast"):

@@ -6,10 +6,12 @@ import functools
 import math
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from types import FunctionType
 from typing import Any, Literal
 
+from tuner.runtime.options import Options
 from tuner.runtime.targets import TARGETS
 
 _INSTALLED = frozenset({"site-packages", "dist-packages"})
@@ -65,6 +67,28 @@ def around(path: str | os.PathLike[str]) -> Project:
             if b"tuner" in content and (found := _parsed(folder / "pyproject.toml", content)):
                 return found
     return Project()
+
+
+def options_for(
+    db: str | os.PathLike[str] | None,
+    target: str | None,
+    math: Literal["exact", "safe", "fast"] | None,
+    trials: int,
+    strict: bool,
+) -> Callable[[FunctionType], Options]:
+    """Checks the options now. What is None then comes from a function's project."""
+    given = Options(
+        db, "cpu" if target is None else target, "safe" if math is None else math, trials, strict
+    )
+
+    def completed(function: FunctionType) -> Options:
+        usual = around(function.__code__.co_filename)
+        chosen = target or usual.target
+        return replace(
+            given, db=usual.database(db), target=chosen, math=math or usual.math or "safe"
+        )
+
+    return completed
 
 
 @functools.lru_cache(maxsize=16)

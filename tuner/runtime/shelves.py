@@ -60,7 +60,9 @@ class Shelf:
         placing = device and (device, options.strict, options.resident)
         processor = host.processor_key(), replace(host.machine(), threads=0)
         tools = settings.compiler(), settings.extra_flags(), np.__version__, __debug__
-        key = digest(code, options.math, placing, _own_version(), processor, tools)
+        key = digest(
+            code, options.math, options.derivative, placing, _own_version(), processor, tools
+        )
         self.folder = files.folder() / "variants" / key
 
     def current(self) -> Iterator[Manifest]:
@@ -68,6 +70,7 @@ class Shelf:
         stamps = functools.cache(functools.partial(current_stamps, self._options))
         for manifest in filter(None, map(read, self._paths())):
             suits = manifest.stamps or manifest.threads == host.machine().threads
+            suits = suits and (manifest.peak is None or manifest.threads == host.machine().threads)
             searched = manifest.trials >= self._options.trials
             if suits and searched and manifest.stamps == stamps(manifest.program):
                 yield manifest

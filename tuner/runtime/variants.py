@@ -19,6 +19,7 @@ class Manifest:
 
     `stamps` are those of the database's tunings of `program` when the recipes were chosen,
     after a search of `trials` trials. `threads` is how many the recipes were chosen for.
+    A gradient has a `peak` in bytes, and may have `doubts` to warn of.
     """
 
     interface: str
@@ -30,6 +31,8 @@ class Manifest:
     original_wins: bool
     explanation: str
     threads: int
+    peak: int | None = None
+    doubts: tuple[str, ...] = ()
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -37,7 +40,7 @@ class Manifest:
     @staticmethod
     def from_json(text: str) -> Manifest:
         fields: dict[str, Any] = json.loads(text)
-        fields |= {key: tuple(fields[key]) for key in ("stamps", "sizes")}
+        fields |= {key: tuple(fields[key]) for key in ("stamps", "sizes", "doubts")}
         return Manifest(**fields)
 
 

@@ -21,6 +21,7 @@ from tuner.pipeline import Choice, Prepared
 from tuner.reports.accounts import Account, Kin
 from tuner.runtime import targets
 from tuner.runtime.binding import plain_function
+from tuner.runtime.options import Derivative
 from tuner.search.accounting import account_of, neighbours_of
 from tuner.search.budget import Budget
 from tuner.search.cases import Case, bodies_of, cases_of, choices_of
@@ -89,6 +90,7 @@ def tune(
     progress: Callable[[Progress], None] | None = None,
     device: Device | None = None,
     name: str | None = None,
+    derivative: Derivative | None = None,
 ) -> Outcome:
     """Searches, and stores the winner. The arguments are left as they were.
 
@@ -99,12 +101,13 @@ def tune(
     """
     report = progress or (lambda _: None)
     report(Progress("compiling"))
-    invocation = Invocation(function, tuple(args), kwargs or {}, math, device)
+    invocation = Invocation(function, tuple(args), kwargs or {}, math, device, derivative)
     prepared = invocation.prepare()
     with Database(db) as database, Runner() as runner, deep_stack():
         database.require_writable()
         code = plain_function(function)[0].__code__
-        session = _Session(name or code.co_qualname, code, prepared, database, report)
+        name = name or (derivative.name_for(code.co_qualname) if derivative else code.co_qualname)
+        session = _Session(name, code, prepared, database, report)
         try:
             report(Progress("running the original"))
             return session.tune(Harness(invocation, prepared, runner), trials, budget)
