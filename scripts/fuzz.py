@@ -3,6 +3,7 @@
 python scripts/fuzz.py --programs 20000 --log fuzz.jsonl
 python scripts/fuzz.py --programs 2000 --log sanitized.jsonl --sanitize
 python scripts/fuzz.py --programs 500 --log opencl.jsonl --target opencl --sanitize
+python scripts/fuzz.py --programs 2000 --log gradients.jsonl --gradients
 python scripts/fuzz.py --shrink 1234
 """
 
@@ -22,7 +23,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.device import emulator
-from tests.fuzz.cases import OPTIMISED, Case, drawn, shrunk
+from tests.fuzz.cases import DATA, OPTIMISED, REAL_DATA, Case, drawn, shrunk
 from tests.fuzz.isolation import Worker, oclgrind, sanitizers
 
 _MOST_REPEATS = 3
@@ -55,12 +56,12 @@ class Run:
             if self.stopped or len(self._programs) >= self.options.programs:
                 return None
             seed = next(self._seeds)
-            cases = drawn(seed, self.options.optimised)
+            cases = drawn(seed, self.options.optimised, self.options.kinds)
             self._runs.update(case.digest for case in cases)
             return seed, [case for case in cases if self._runs[case.digest] <= _MOST_REPEATS]
 
     def work(self, environment: dict[str, str]) -> None:
-        with Worker(environment, self.options.target) as worker:
+        with Worker(environment, self.options.target, self.options.gradients) as worker:
             for seed, cases in iter(self._next, None):
                 facts = ("digest", "family", "data", "statements")
                 entries = [
@@ -105,10 +106,9 @@ def report(entries: list[dict]) -> None:
 
 
 def shrink(options: argparse.Namespace, environment: dict[str, str]) -> int:
-    with Worker(environment, options.target) as worker:
-        failure = shrunk(
-            options.shrink, lambda case: worker.compare([case])[0].failure, options.optimised
-        )
+    with Worker(environment, options.target, options.gradients) as worker:
+        drawing = options.optimised, options.kinds
+        failure = shrunk(options.shrink, lambda case: worker.compare([case])[0].failure, *drawing)
     print(failure or f"no program of seed {options.shrink} fails")
     return 1 if failure else 0
 
@@ -126,7 +126,9 @@ def main() -> int:
     parser.add_argument("--sanitize", action="store_true", help="ASan and UBSan, or Oclgrind")
     parser.add_argument("--target", choices=("cpu", "cuda", "opencl"), default="cpu")
     parser.add_argument("--emulate", action="store_true", help="run CUDA kernels on the CPU")
+    parser.add_argument("--gradients", action="store_true", help="compare those with slopes")
     options = parser.parse_args()
+    options.kinds = REAL_DATA if options.gradients else DATA
     environment = emulator.environment() if options.emulate else {}
     if options.sanitize:
         environment |= oclgrind() if options.target == "opencl" else sanitizers()

@@ -104,8 +104,13 @@ class _Analysis:
         self._exits: dict[str, Pairs] = {}
 
     def block(self, body: Body, pairs: Pairs) -> Pairs:
-        """The pairs after the statements. A path that has jumped away has none."""
-        local = {thing.name for stmt in body if isinstance(thing := defined(stmt), Buffer)}
+        """The pairs after the statements. A path that has jumped away has none.
+
+        A view is remembered beyond its block, which may yet be fused with another view's, unless
+        the block moves pointers.
+        """
+        ending = statements(body) if _cells(body) else (s for s in body if not isinstance(s, Alias))
+        local = {thing.name for stmt in ending if isinstance(thing := defined(stmt), Buffer)}
         for stmt in body:
             pairs = self._statement(stmt, pairs)
         for label, left in self._exits.items():

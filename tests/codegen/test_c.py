@@ -8,9 +8,12 @@ import pytest
 from tests.support import agree, assert_same, normal
 from tuner import pipeline
 from tuner.codegen import expressions
+from tuner.codegen.storage import Storage, with_distinct_buffers
 from tuner.runtime import host, toolchain
 from tuner.runtime.kernel import Failed, Kernel
 from tuner.transforms import recipe
+from tuner.transforms.expr import TRUE, Buffer, Var
+from tuner.transforms.ir import Alloc, If
 from tuner.transforms.steps import Blas, Parallelise, Vectorise
 
 RECIPES = {
@@ -35,6 +38,14 @@ def test_names_that_mean_something_in_c():
         return out
 
     agree(awkward, lambda: (normal(9), 2.0, 3, normal(9, seed=1), 0.5, 4, 1.5))
+
+
+def test_a_scalar_takes_no_slot_from_an_array_of_its_name():
+    array, scalar = Buffer("part", "float64", (Var("n"),)), Buffer("part", "float64")
+    for order in ((array, scalar), (scalar, array)):
+        body = with_distinct_buffers(tuple(If(TRUE, (Alloc(one),)) for one in order))
+        homes = Storage(body).homes
+        assert [block.then[0].buffer.name in homes for block in body] == [x is array for x in order]
 
 
 def test_a_message_stays_text():

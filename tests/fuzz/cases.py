@@ -41,6 +41,7 @@ FAMILIES = {
 }
 """The method that writes a function's body, with its class and its weight."""
 DATA = {"float": 7, "int": 5, "real": 4, "complex": 2, "bool": 2}
+REAL_DATA = {"float": 1, "real": 1}
 
 _HELPER = """\
 def search(v, level):
@@ -99,10 +100,10 @@ def _function(body):
 
 
 @st.composite
-def cases(draw, optimised=OPTIMISED):
+def cases(draw, optimised=OPTIMISED, kinds=DATA):
     choices = Choices(draw)
     family = choices.pick([name for name, (_, weight) in FAMILIES.items() for _ in range(weight)])
-    data = choices.pick([name for name, weight in DATA.items() for _ in range(weight)])
+    data = choices.pick([name for name, weight in kinds.items() for _ in range(weight)])
     math = choices.pick(["safe", "safe", "safe", "exact", "fast"])
     speculate, optimise = not choices.chance(0.12), choices.chance(optimised)
     dice = [draw(st.binary(min_size=DICE, max_size=DICE)).hex() for _ in range(3)]
@@ -116,7 +117,7 @@ def cases(draw, optimised=OPTIMISED):
     return Case(family, data, source, parameters, dtypes, calls, math, speculate, optimise, dice)
 
 
-def _explore(seed, optimised, visit):
+def _explore(seed, optimised, kinds, visit):
     """Visits the simplest case and eight random ones, and shrinks one for which `visit` raises.
 
     Hypothesis would spend much of a longer run on small examples and near copies of earlier ones.
@@ -132,17 +133,17 @@ def _explore(seed, optimised, visit):
         report_multiple_bugs=False,
         verbosity=hypothesis.Verbosity.quiet,
     )
-    @hypothesis.given(cases(optimised))
+    @hypothesis.given(cases(optimised, kinds))
     def run(case):
         visit(case)
 
     run()
 
 
-def drawn(seed, optimised=OPTIMISED):
+def drawn(seed, optimised=OPTIMISED, kinds=DATA):
     """The random cases of one seed."""
     found = []
-    _explore(seed, optimised, found.append)
+    _explore(seed, optimised, kinds, found.append)
     return found[1:]
 
 
@@ -150,7 +151,7 @@ class _Found(Exception):
     pass
 
 
-def shrunk(seed, failure_of, optimised=OPTIMISED):
+def shrunk(seed, failure_of, optimised=OPTIMISED, kinds=DATA):
     """The failure of the simplest case that Hypothesis can make of a failing one, if any."""
     failures = [None]
 
@@ -161,5 +162,5 @@ def shrunk(seed, failure_of, optimised=OPTIMISED):
 
     # A race need not fail twice.
     with contextlib.suppress(_Found, hypothesis.errors.Flaky):
-        _explore(seed, optimised, visit)
+        _explore(seed, optimised, kinds, visit)
     return failures[-1]

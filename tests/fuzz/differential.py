@@ -78,45 +78,52 @@ class Trial:
     def __init__(self, case, device):
         self._device = device
         self.case, self.counts, self.code, self.failure = case, Counter(), None, None
-        self._notes = [f"math={case.math} speculate={case.speculate} optimise={case.optimise}"]
+        self.notes = [f"math={case.math} speculate={case.speculate} optimise={case.optimise}"]
 
     @contextlib.contextmanager
     def watched(self):
         try:
             yield
         except Exception:
-            self.failure = "\n".join([self.case.source, *self._notes, traceback.format_exc(-3)])
+            self.failure = "\n".join([self.case.source, *self.notes, traceback.format_exc(-3)])
 
-    def translate(self):
+    def prepare(self):
+        """None if there is nothing to compare."""
         case, self._function = self.case, defined(self.case.source)
         first = case.arguments(case.calls[0])
+        return pipeline.prepare(self._function, first, None, case.math, case.speculate)
+
+    def translate(self):
+        case, reason = self.case, "nothing to compare"
         try:
-            prepared = pipeline.prepare(self._function, first, None, case.math, case.speculate)
+            prepared = self.prepare()
         except Unsupported as refusal:
-            self.counts.update(["refused", f"refused: {refusal.problem}"])
+            prepared, reason = None, refusal.problem
+        if not prepared:
+            self.counts.update(["refused", f"refused: {reason}"])
             return
-        self._interface, bodies = prepared.interface, []
+        self.interface, bodies = prepared.interface, []
         for dice, subgraph in zip(itertools.cycle(case.dice), prepared.subgraphs, strict=False):
             machine = _machine(dice, self._device)
             wanted = _recipe(dice, subgraph, machine)
-            self._notes.append(f"recipe, where legal: {recipes.describe(wanted)}")
+            self.notes.append(f"recipe, where legal: {recipes.describe(wanted)}")
             with mock.patch.object(tiles, "_RUN", 32), mock.patch.object(grid, "_LEAST_TERMS", 2):
                 recipe, body = recipes.adapt(wanted, subgraph, machine)
             self.counts |= Counter(_mappings(body))
-            self._notes[-1] = f"recipe: {recipes.describe(recipe)}"
+            self.notes[-1] = f"recipe: {recipes.describe(recipe)}"
             self.counts |= Counter({f"step {step.name}" for step in recipe})
             bodies.append(body)
         with mock.patch.object(work, "WORTH_THREADS", 1e-9):
             self.code = pipeline.emit(replace(prepared, device=self._device), bodies)
 
     def run(self, library):
-        case, kernel = self.case, open_kernel(library, self._interface)
-        fetch = fetcher(self._interface.reads, (0, 2**62))
+        case, kernel = self.case, open_kernel(library, self.interface)
+        fetch = fetcher(self.interface.reads, (0, 2**62))
         self.counts[f"compiled {'with optimisation' if case.optimise else 'at -O0'}"] += 1
         for k, call in enumerate(case.calls):
             theirs, ours = case.arguments(call), case.arguments(call)
             shown = (f"{v.dtype}{v.shape}{v.strides}" if np.ndim(v) else repr(v) for v in ours)
-            self._notes.append(f"call {k}: {' '.join(shown)} {call.overlap} {call.special}".strip())
+            self.notes.append(f"call {k}: {' '.join(shown)} {call.overlap} {call.special}".strip())
             inputs = fetch(self._function, ours)
             verdict = _compare(self._function, kernel, inputs, theirs, ours, case.data == "real")
             assert k or verdict != "rejected", "the guards refuse the call that was compiled"
@@ -132,7 +139,7 @@ def _mappings(body):
     return found | {"kernel"} if inside else found
 
 
-def _require_no_findings():
+def require_no_findings():
     """Oclgrind reports races and stray accesses in a file, and carries on."""
     if (path := os.environ.get("OCLGRIND_LOG")) and os.path.getsize(path):
         with open(path, "r+", errors="replace") as log:
@@ -157,9 +164,9 @@ def _run_together(trials, together):
             trial.run(library or building.build_unoptimised(trial.code))
 
 
-def compare(cases, target="cpu"):
+def compare(cases, target="cpu", kind=Trial):
     """The outcome of each case. Optimised ones are built alone, just as the product builds them."""
-    trials = [Trial(case, targets.device_of(target)) for case in cases]
+    trials = [kind(case, targets.device_of(target)) for case in cases]
     for trial in trials:
         with trial.watched():
             trial.translate()
@@ -188,7 +195,7 @@ def _compare(function, kernel, inputs, theirs, ours, bits):
         return "rejected"
     except Failed as failed:
         failure = failed
-    _require_no_findings()
+    require_no_findings()
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         if failure and failure.untouched:

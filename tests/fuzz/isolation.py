@@ -15,7 +15,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from tests.fuzz.cases import Case
-from tests.fuzz.differential import Outcome, compare
+from tests.fuzz.differential import Outcome, Trial, compare
+from tests.fuzz.gradients import GradientTrial
 from tuner.codegen.device import dialects
 from tuner.runtime import toolchain
 
@@ -54,9 +55,9 @@ def oclgrind():
 class Worker(contextlib.ExitStack):
     """Starts a process when it needs one. Closing ends that process."""
 
-    def __init__(self, environment, target="cpu"):
+    def __init__(self, environment, target="cpu", gradients=False):
         super().__init__()
-        self._target = target
+        self._task = [target, *["gradients"] * gradients]
         self._environment, self._left = environment, 0
 
     def _start(self):
@@ -68,7 +69,7 @@ class Worker(contextlib.ExitStack):
             private["OCLGRIND_LOG"] = str(Path(folder, "findings"))
         with self._errors.open("w") as errors:
             process = subprocess.Popen(
-                [sys.executable, "-m", __name__, self._target],
+                [sys.executable, "-m", __name__, *self._task],
                 cwd=Path(__file__).parents[2],
                 env=os.environ | self._environment | private,
                 stdin=subprocess.PIPE,
@@ -108,7 +109,9 @@ def _serve():
     _, hard = resource.getrlimit(resource.RLIMIT_CPU)
     for line in sys.stdin:
         resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + _CPU_SECONDS, hard))
-        print(json.dumps(compare(map(Case.from_json, json.loads(line)), sys.argv[1])), flush=True)
+        cases = map(Case.from_json, json.loads(line))
+        kind = GradientTrial if sys.argv[2:] else Trial
+        print(json.dumps(compare(cases, sys.argv[1], kind)), flush=True)
 
 
 if __name__ == "__main__":

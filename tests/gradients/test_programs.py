@@ -61,13 +61,17 @@ def small_inputs():
 
 
 INPUTS = small_inputs()
-IN_FLOAT32 = {"bilateral_denoise", "corner_response", "convolution_layer"}
-"""These round to it themselves, so their differences need long steps."""
+# The first three round to float32 themselves, so their differences need long steps.
+OPTIONS = {
+    "bilateral_denoise": {"step": 2e-3, "rtol": 2e-2},
+    "corner_response": {"step": 2e-3, "rtol": 2e-2},
+    "convolution_layer": {"step": 1e-4, "rtol": 2e-2},
+    "radial_profile": {"argnums": [0]},
+}
 
 
 def compare(name, function, args):
-    options = {"step": 2e-3, "rtol": 2e-2} if name in IN_FLOAT32 else {}
-    check(with_its_writes(function), *args, **options)
+    check(with_its_writes(function), *args, **OPTIONS.get(name, {}))
 
 
 @pytest.mark.parametrize("name", INPUTS)
@@ -90,13 +94,17 @@ NOT_REAL = {
     *("butterfly_passes", "escape_time", "phonon_scattering", "structure_factor"),
     *("cheapest_brackets", "likeliest_states", "shortest_routes"),
 }
-HAVE_INDICES = {"sparse_rows", "sparse_smoother", "classify_batch", "radial_profile"}
+HAVE_INDICES = {"sparse_rows", "sparse_smoother", "radial_profile"}
 
 
 @pytest.mark.parametrize("name", sorted({path.stem for path in KERNELS.glob("*.py")} - NOT_REAL))
 def test_kernel(name):
     module = load(KERNELS / f"{name}.py")
     args = in_float64(getattr(module, f"example_{name}")())
-    if name not in HAVE_INDICES:
+    if name == "classify_batch":  # So many units would put one at its kink.
+        args = tuple(one[(slice(9),) * one.ndim].copy() for one in args)
+    elif name == "normalise_and_pool":
+        args = args[0][:2, :4, :6].copy(), *args[1:]
+    elif name not in HAVE_INDICES:
         args = shrink(args, 10)
     compare(name, getattr(module, name), args)

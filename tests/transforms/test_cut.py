@@ -4,10 +4,11 @@ import itertools
 
 import pytest
 
-from tests.transforms.notation import outputs, program, subgraph
-from tuner.transforms import dependences
+from tests.transforms.notation import M, N, P, outputs, program, subgraph
+from tuner.transforms import aliasing, dependences
 from tuner.transforms.cut import cut
-from tuner.transforms.ir import Alloc, For, Region
+from tuner.transforms.expr import ZERO, Address, Buffer, Var
+from tuner.transforms.ir import Alias, Alloc, For, Program, Region
 from tuner.transforms.printer import show
 from tuner.transforms.roles import loop_kinds, roles
 from tuner.transforms.scope import Scope
@@ -175,3 +176,11 @@ def test_the_cost_of_cutting_grows_in_step_with_the_program(monkeypatch):
         return len(asked)
 
     assert questions(160) <= 3 * questions(80)
+
+
+def test_views_of_one_array_in_neighbouring_loops_overlap():
+    whole, i = Buffer("whole", "float64", (N,)), Var("i")
+    views = [Buffer(name, "float64", (M,)) for name in ("one", "other")]
+    body = tuple(For(i, ZERO, P, (Alias(view, Address(whole, (i,))),)) for view in views)
+    found = aliasing.overlaps(Program("test", "safe", (N, M, P), (whole,), body), [])
+    assert frozenset(("one", "other")) in found

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tuner.transforms import aliasing, build
 from tuner.transforms.expr import ITEMSIZE, POINTER, Address, Buffer, Expr, Load
-from tuner.transforms.ir import Alloc, Body, Stmt
+from tuner.transforms.ir import Alias, Alloc, Body, Stmt
 from tuner.transforms.walk import (
     Substitution,
     bodies,
@@ -88,15 +88,19 @@ class Storage:
 
 
 def with_distinct_buffers(body: Body) -> Body:
-    """Renames the buffers that a step has allocated in several copies of one block."""
+    """Gives each allocated array a name that no other buffer has, since slots go by name.
+
+    Steps copy blocks, and each region picks its new names without regard to the others.
+    """
     seen: Counter[str] = Counter()
+    arrays = {s.buffer.name for s in statements(body) if isinstance(s, Alloc) and s.buffer.shape}
 
     def block(stmts: Body) -> Body:
-        names = [
-            stmt.buffer.name for stmt in stmts if isinstance(stmt, Alloc) and stmt.buffer.shape
-        ]
+        made = (stmt.buffer.name for stmt in stmts if isinstance(stmt, Alloc | Alias))
+        names = [name for name in made if name in arrays]
         again = {name: f"{name}.copy{seen[name]}" for name in names if seen[name]}
-        seen.update(names)
+        seen.update([*names, *again.values()])
+        arrays.update(again.values())
         renamed = Substitution({}, again).body(stmts) if again else stmts
         return tuple(map_bodies(stmt, block) for stmt in renamed)
 
