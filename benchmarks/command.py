@@ -7,7 +7,7 @@ suites:
   products  a matrix product as three loops in six orders, against OpenBLAS
   larger    the programs at ten times the data, with the recipes of the ordinary size
 
-For GPUs, see `--target cuda --help`.
+For GPUs, see `--target cuda --help`, and for gradients, `--gradients kernels --help`.
 """
 
 from __future__ import annotations

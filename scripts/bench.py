@@ -6,9 +6,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from benchmarks import command
+from benchmarks import command, gradients
 from benchmarks.gpu import command as on_gpu
 
 if __name__ == "__main__":
-    has_target = any(word.startswith("--target") for word in sys.argv)
-    sys.exit(on_gpu.main(sys.argv[1:]) if has_target else command.main())
+    flags = {word.partition("=")[0] for word in sys.argv}
+    suite = on_gpu if "--target" in flags else gradients if "--gradients" in flags else command
+    sys.exit(suite.main(sys.argv[1:]))

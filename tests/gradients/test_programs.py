@@ -7,6 +7,7 @@ import pytest
 
 import tuner
 from benchmarks.cases import KERNELS, load
+from benchmarks.gradients import NOT_REAL
 from tests.gradients.differences import check, with_its_writes
 from tuner.measure.shrinking import shrink
 from tuner.runtime import trees
@@ -90,10 +91,6 @@ def test_the_other_programs_are_not_real_valued():
         tuner.grad(lambda *args: split_step(*args)[1].sum(), 1)(*args)
 
 
-NOT_REAL = {
-    *("butterfly_passes", "escape_time", "phonon_scattering", "structure_factor"),
-    *("cheapest_brackets", "likeliest_states", "shortest_routes"),
-}
 HAVE_INDICES = {"sparse_rows", "sparse_smoother", "radial_profile"}
 
 
