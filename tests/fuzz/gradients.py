@@ -55,12 +55,15 @@ class GradientTrial(Trial):
         return args
 
     def _result(self, args):
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
+        with warnings.catch_warnings(), np.errstate(all="ignore", under="raise"):
             warnings.simplefilter("ignore")
             return self._function(*args)
 
     def _values(self, call):
-        """The arguments and a cotangent, or None if the program raises or leaves the numbers."""
+        """The arguments and a cotangent, or None if the program raises or leaves the numbers.
+
+        After an underflow, a root may be taken of zero, where it has no slope.
+        """
         try:
             result = self._result(self._arguments(call))
         except Exception:

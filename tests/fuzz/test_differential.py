@@ -12,11 +12,13 @@ from unittest import mock
 import pytest
 
 from tests.fuzz import building
-from tests.fuzz.cases import CALLS, DATA, FAMILIES, Case, drawn, shrunk
+from tests.fuzz.cases import CALLS, DATA, FAMILIES, REAL_DATA, Case, drawn, shrunk
 from tests.fuzz.differential import compare
+from tests.fuzz.gradients import GradientTrial
 from tests.fuzz.inputs import Call
 from tests.fuzz.isolation import Worker
 from tuner import pipeline
+from tuner.transforms.reverse import rules
 
 SEEDS = 7
 
@@ -44,6 +46,23 @@ def test_random_programs_under_random_recipes_match_numpy():
     assert counts["later call rejected"] and counts["compiled with optimisation"], counts
     for step in ("fuse", "interchange", "tile", "parallelise", "unroll_jam", "vectorise"):
         assert counts[f"step {step}"] >= 5, counts
+
+
+def test_gradients_of_random_programs_match_their_slopes():
+    counts = Counter()
+    for seed in range(4):
+        for outcome in compare(drawn(seed, 0, REAL_DATA), kind=GradientTrial):
+            assert not outcome.failure, f"seed {seed}:\n{outcome.failure}"
+            counts.update(outcome.counts)
+    assert counts["first call matched"] >= 28 and counts["later call matched"] >= 28, counts
+    assert all(counts[f"plan with {kind}"] for kind in ("tapes", "recomputation", "checkpoints"))
+
+
+def test_a_wrong_derivative_is_noticed(monkeypatch):
+    case = written("return np.sin(x)", "real")
+    assert compare([case], kind=GradientTrial)[0].counts["first call matched"]
+    monkeypatch.setitem(rules._UNARY, "sin", lambda s, x, y: s * (x.apply("cos") * 1.001))
+    assert "for a slope of" in compare([case], kind=GradientTrial)[0].failure
 
 
 def test_programs_are_repeatable_varied_and_not_tiny():

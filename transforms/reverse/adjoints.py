@@ -10,6 +10,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from tuner.transforms import build, walk
+from tuner.transforms.accesses import READ, accesses
+from tuner.transforms.dependences import overwritten
 from tuner.transforms.expr import BOOL, ONE, TRUE, Address, Buffer, Const, Expr, Load, Op, Var
 from tuner.transforms.ir import Axes, Body, Call, If, Let, Map, Reduce, Stmt, Store, Update
 from tuner.transforms.operations import DIVISIONS, MATHS
@@ -84,7 +86,7 @@ class _Adjoint:
 
     def update(self, update: Update) -> Body:
         target, axes = Load(update.buffer, update.index), update.axes
-        seed, subject = self._subject.place(target), self._subject
+        seed = self._subject.place(target)
 
         def pull(seed: Expr) -> list[Contribution]:
             found = self._chain.pull(update.value, seed)
@@ -95,7 +97,7 @@ class _Adjoint:
             return () if update.accumulate or value == seed else (new,)
 
         found = pull(seed)
-        own = [one for one in found if subject.may_overlap(one.leaf, target)]
+        own = self._overwritten(found, update)
         others = self._spread([one for one in found if one not in own], axes)
         if not own:
             return others + replacing(rules.zero(seed.dtype))
@@ -111,7 +113,27 @@ class _Adjoint:
                 cleared = Contribution(seed, seed, update.mask)
                 return before + others + self._gathered(members, cleared, axes)
         copy, held = self._table(build.choose(update.mask, seed, rules.zero(seed.dtype)), axes)
-        return copy, *replacing(rules.zero(seed.dtype)), *self._spread(pull(held), axes)
+        found, same = pull(held), (target, update.mask)
+        stays = [one for one in found if (one.leaf, one.mask) == same and not update.accumulate]
+        value = stays[0].value if stays else rules.zero(seed.dtype)
+        rest = self._spread([one for one in found if one not in stays], axes)
+        return copy, *replacing(seed if value == held else value), *rest
+
+    def _overwritten(self, found: list[Contribution], update: Update) -> list[Contribution]:
+        """The contributions to elements that the update may write."""
+        near = [one for one in found if self._subject.may_overlap(one.leaf, update.buffer)]
+        if not near:
+            return []
+        loops = forms.as_loops((update,))
+        reads = (one for one in accesses(loops) if one.mode == READ)
+        hit = {(x.buffer, x.index) for x in overwritten(reads, loops, loops, {}, self._scope)}
+        return [
+            one
+            for one in near
+            if not isinstance(one.leaf, Load)
+            or one.leaf.buffer != update.buffer
+            or (update.buffer.name, one.leaf.index) in hit
+        ]
 
     def reduction(self, stmt: Reduce) -> Body:
         every, index = stmt.axes + stmt.over, forms.index_of(stmt.axes)

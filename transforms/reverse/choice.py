@@ -167,7 +167,7 @@ def _solved(problem: Problem, objective: dict[Held, float], rows: list[Row]) -> 
     binary = len(free)
     free += (variable for variable in objective if variable[0] == "peak")
     columns = {variable: column for column, variable in enumerate(free)}
-    entries, lower = list[tuple[int, int, float]](), list[float]()
+    entries, lower = list[tuple[float, int, int]](), list[float]()
     for terms, constant in rows:
         own = {columns[v]: factor for v, factor in terms.items() if v in columns and factor}
         if not own and constant < 0:

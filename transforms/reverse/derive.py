@@ -16,13 +16,18 @@ from tuner.transforms.renaming import Renamer
 from tuner.transforms.reverse import forms, rules
 from tuner.transforms.reverse.activity import Activity
 from tuner.transforms.reverse.fragile import fragile
+from tuner.transforms.reverse.leftovers import (
+    without_copies,
+    without_held_slices,
+    without_idle_clearing,
+)
 from tuner.transforms.reverse.pointers import without_pointers
 from tuner.transforms.reverse.preparing import prepared
 from tuner.transforms.reverse.slicing import sliced
 from tuner.transforms.reverse.subject import Subject, is_repeatable
 from tuner.transforms.reverse.sweep import Sweep
 from tuner.transforms.reverse.task import Derived, Policy, Task
-from tuner.transforms.reverse.tidying import with_variables
+from tuner.transforms.reverse.tidying import versioned, with_variables
 from tuner.transforms.scope import Scope
 from tuner.transforms.simplify import structure
 
@@ -38,6 +43,7 @@ def differentiate(program: Program, task: Task, policy: Policy) -> Derived:
     activity.require_rules()
     doubts = tuple(_doubts(activity, task))
     scope = _scope(program)
+    body = versioned(body, names, activity)
     body, pinned = prepared(body, task, scope, names)
     subject = Subject(body, task, pinned | fragile(body), names)
     scope = replace(scope, overlaps=subject.overlaps)
@@ -55,10 +61,15 @@ def differentiate(program: Program, task: Task, policy: Policy) -> Derived:
         return isinstance(stmt, Return | Check) or not repeatable(stmt)
 
     body = names.distinct(structure((*sizing, *kept.forward, *kept.backward)))
+    body = without_idle_clearing(body, scope)
     for _ in range(2):
         program = replace(program, body=sliced(with_variables(body), task.heap, is_needed))
         program = inline(replace(program, overlaps=aliasing.renewed(program)))
-        body = program.body
+        body = without_copies(program.body)
+        overlaps = aliasing.renewed(replace(program, body=body))
+        body = without_held_slices(body, Scope(overlaps=overlaps))
+    program = replace(program, body=body)
+    program = replace(program, overlaps=aliasing.renewed(program))
     ranges = tuple(replace(scan, keeps_loads=False) for scan in program.ranges)
     held, remade = (
         tuple(subject.costs.size(thing) for thing in things if getattr(thing, "shape", ()))

@@ -57,7 +57,7 @@ def on_tapes(
     held, remade = ([names[k] for k in sorted(each[0])] for each in (chosen.held, chosen.remade))
     forward = own.with_snapshots(held)
     backward = forms.on_demand(own.replay(set(remade)) + backward, own.aliases)
-    making: Body = ()
+    making = own.entry_copies(backward)
     loads: dict[str, Stmt] = {}
     pointed = addressed(forward + backward)
     for thing in map(own.thing, held):

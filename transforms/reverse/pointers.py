@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from tuner.transforms import aliasing, build, walk
+from tuner.transforms import aliasing, walk
 from tuner.transforms.expr import POINTER, Address, Buffer, Const, Expr, Load
 from tuner.transforms.ir import (
     Alias,
@@ -20,7 +20,6 @@ from tuner.transforms.ir import (
     Exit,
     For,
     If,
-    Let,
     Program,
     Stmt,
     Store,
@@ -30,13 +29,14 @@ from tuner.transforms.renaming import Renamer
 from tuner.transforms.reverse import forms
 from tuner.transforms.reverse.activity import mentioned
 from tuner.transforms.reverse.arenas import in_arena
+from tuner.transforms.reverse.turns import in_rounds
 
 
 def without_pointers(
     program: Program, heap: frozenset[str], is_repeatable: Callable[[Stmt], bool], names: Renamer
 ) -> tuple[Body, Body]:
     """What must run first, to find how large the arenas are, and the new body."""
-    body = walk.rewrite_statements(program.body, lambda stmt: _swapping_back(stmt, names))
+    body = in_rounds(program.body, names)
     roots, written, sizing = aliasing.roots(body), body, list[Stmt]()
     boxed = {root for name in heap for root in roots.get(name, {name})}
     for family in _families(body):
@@ -69,53 +69,6 @@ def _families(body: Body) -> list[frozenset[str]]:
         families |= dict.fromkeys(family, family)
     cells = (target.name for target, _ in _copies(body) if target.dtype == POINTER)
     return list(dict.fromkeys(families[name] for name in cells))
-
-
-# Swaps
-
-
-def _swapping_back(loop: Stmt, names: Renamer) -> Body:
-    """A loop that swaps two arrays in each step, as one that takes two steps and swaps none."""
-    if not isinstance(loop, For) or walk.leaves(loop.body):
-        return (loop,)
-    views = {
-        stmt.address.buffer: stmt.buffer
-        for stmt in loop.body
-        if isinstance(stmt, Alias) and isinstance(stmt.address, Load)
-    }
-    stores = [(cell, value) for cell, value in _copies(loop.body) if cell in views]
-    passing = loop.body[len(loop.body) - len(stores) :]
-    passed = {
-        views[cell].name: value.buffer
-        for cell, value in stores
-        if isinstance(value, Address) and Store(cell, (), value) in passing
-        if replace(value.buffer, name=views[cell].name) == views[cell]
-        if value.index == forms.corner(value.buffer)
-    }
-    swaps = {name: new.name for name, new in passed.items()}
-    if not stores or len(swaps) != len(stores) or any(swaps.get(b) != a for a, b in swaps.items()):
-        return (loop,)
-    heads = tuple(s for s in loop.body if isinstance(s, Alias) and s.buffer.name in swaps)
-    step = tuple(stmt for stmt in loop.body if stmt not in heads and stmt not in passing)
-    pair, lower, upper = names.var("pair"), names.var("start"), names.var("stop")
-    pinned = [
-        (Let(var, bound), var) if walk.loads(bound) else (None, bound)
-        for var, bound in ((lower, loop.lower), (upper, loop.upper))
-    ]
-    (_, first), (_, stop) = pinned
-    even, trips = build.add(first, build.mul(pair, 2)), build.sub(stop, first)
-    second = walk.Substitution({}, swaps).body(names.copy(step, {loop.var: build.add(even, 1)}))
-    stay = [Store(c, (), Address(views[c], forms.corner(views[c]))) for c, _ in stores]
-    twice = (*heads, *names.copy(step, {loop.var: even}), *second, *stay)
-    is_odd = build.all_of(build.less(0, trips), build.equal(build.mod(trips, 2), 1))
-    return (
-        *(let for let, _ in pinned if let),
-        For(pair, Const(0), build.floordiv(trips, 2), twice, span=loop.span),
-        If(is_odd, names.copy(loop.body, {loop.var: build.sub(stop, 1)}), span=loop.span),
-    )
-
-
-# Copies in place of pointers
 
 
 def _shapes(body: Body, family: frozenset[str]) -> dict[str, Buffer] | None:

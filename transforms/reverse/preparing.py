@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from tuner.transforms import build, dependences, walk
-from tuner.transforms.expr import INDEX, TRUE, ZERO, Address, Buffer, Expr, Load, Op, Var
+from tuner.transforms.expr import INDEX, TRUE, ZERO, Address, Buffer, Expr, Load, Op, Var, is_float
 from tuner.transforms.ir import (
     Alias,
     Alloc,
@@ -186,12 +186,25 @@ class _Naming:
                 subject.pinned |= {array.name} if pin else set()
             return known[expr]
 
+        def is_digest(factor: Expr, other: Expr) -> bool:
+            """Whether one value on a tape can stand for several that the loop overwrites."""
+            if getattr(stmt, "over", ()) or not is_float(factor.dtype):
+                return False
+            changed = subject.changed(*around[-1].body)
+            lost = {
+                x for x in walk.loads(factor) if x.index and subject.home(x.buffer.name) in changed
+            }
+            return len(lost) > 1 and subject.chain.varies(other)
+
         def visit(expr: Expr, steers: bool) -> Expr:
             if isinstance(expr, Op) and expr.name == "choose":
                 return walk.with_operands(expr, (visit(expr.args[0], steers), *expr.args[1:]))
             is_place = isinstance(expr, Load | Address)
             old = walk.operands(expr)
             new = tuple(visit(one, steers or (is_place and is_scalar)) for one in old)
+            if around and not is_lazy and isinstance(expr, Op) and expr.name == "multiply":
+                pairs = zip(new, old[::-1], strict=True)
+                new = tuple(name(x, False) if is_digest(x, other) else x for x, other in pairs)
             whole = expr if new == old else walk.with_operands(expr, new)
             if not isinstance(whole, Load) or whole.dtype == "pointer":
                 return whole

@@ -44,6 +44,11 @@ class Locals:
                 self._writers.setdefault(name, []).append(position)
         self._replays: dict[int, tuple[set[str], Body]] = {}
 
+    def entry_copies(self, backward: Body) -> Body:
+        """What these statements need to have been copied before the loop."""
+        used = walk.free(backward)
+        return tuple(one for one in self._snapshots.at_entry.values() if one.out.name in used)
+
     def thing(self, name: str) -> Var | Buffer:
         return self._things.get(name) or self._snapshots.by_name[name].copy.out
 

@@ -48,11 +48,13 @@ class Snapshots:
         self._born = {t.name: k for k, stmt in enumerate(forward) if (t := walk.defined(stmt))}
         self._made: dict[tuple[Buffer, int, Box], Snapshot] = {}
         self.by_name: dict[str, Snapshot] = {}
+        self.at_entry: dict[Buffer, Map] = {}
+        """Copies to make before the loop, for elements that are read before it ever writes them."""
 
     def reserve(self, reader: Body, since: int) -> None:
         """Makes the whole copies that these statements will need, which may then serve others."""
         for place, box in self._endangered(reader, since, frozenset()).items():
-            if box == _whole(place.buffer):
+            if box and box == _whole(place.buffer):
                 self._snapshot(place.buffer, since, box, reader[0].span)
 
     def frozen(self, reader: Body, since: int, spared: frozenset[str] = frozenset()) -> Body:
@@ -63,12 +65,12 @@ class Snapshots:
         known: dict[Expr, Expr] = {}
         whole: dict[Buffer, Buffer] = {}
         for place, box in self._endangered(reader, since, spared).items():
-            if (
-                place.buffer,
-                self._version(place.buffer, since),
-                _whole(place.buffer),
-            ) in self._made:
-                box = _whole(place.buffer)
+            if box is None:
+                known[place] = Load(self._entry(place.buffer, reader[0].span), place.index)
+                continue
+            array = place.buffer
+            if (array, self._version(array, since), _whole(array)) in self._made:
+                box = _whole(array)
             copy = self._snapshot(place.buffer, since, box, reader[0].span).copy.out
             pairs = zip(place.index, box, strict=True)
             index = tuple(build.sub(at, start) for at, (start, extent) in pairs if extent)
@@ -91,7 +93,8 @@ class Snapshots:
 
     def _endangered(
         self, reader: Body, since: int, spared: frozenset[str]
-    ) -> dict[Load | Address, Box]:
+    ) -> dict[Load | Address, Box | None]:
+        """With the part to copy in each iteration, or None if one copy serves the whole loop."""
         subject, free = self._subject, walk.free(reader)
         later = set[str]().union(*self._writes[since:])
         carried = set[str]().union(*self._writes) - self._born.keys() if self._loop else set()
@@ -109,23 +112,60 @@ class Snapshots:
         hit = dependences.overwritten(reads, loops, writers, {}, scope)
         if self._loop:
             rest = [x for x in reads if x not in hit and subject.home(x.buffer) in carried]
-            hit += self._overwritten_later(rest, loops, self._loop)
+            hit += self._overwritten_by_others(rest, loops, self._loop, "<")
         lost = {(access.buffer, access.index) for access in hit}
         ranges = {s.var: (s.lower, s.upper) for s in walk.statements(loops) if isinstance(s, For)}
         inner = {thing.name for thing in binders(loops)}
-        return {
-            place: self._box(place, ranges, inner, scope)
-            for place in places
-            if (place.buffer.name, place.index if isinstance(place, Load) else None) in lost
-        }
+        boxes: dict[Load | Address, Box | None] = {}
+        for place in places:
+            if (
+                key := (place.buffer.name, place.index if isinstance(place, Load) else None)
+            ) in lost:
+                boxes[place] = box = self._box(place, ranges, inner, scope)
+                own = [one for one in reads if (one.buffer, one.index) == key]
+                if self._repays_entry(place, box) and not self._is_written(own, loops, since):
+                    boxes[place] = None
+        return boxes
 
-    def _overwritten_later(self, reads: list[Access], reader: Body, loop: For) -> list[Access]:
+    def _repays_entry(self, place: Load | Address, box: Box) -> bool:
+        array, subject = place.buffer, self._subject
+        is_local = not self._born.keys().isdisjoint((array.name, subject.home(array.name)))
+        if (
+            not self._loop
+            or is_local
+            or isinstance(place, Address)
+            or array.name in subject.volatile
+        ):
+            return False
+        each = subject.costs.elements(extent for _, extent in box if extent)
+        return 2 * each * subject.costs.repeats(self._loop) >= subject.costs.elements(array.shape)
+
+    def _is_written(self, reads: list[Access], reader: Body, since: int) -> bool:
+        """By earlier iterations, or by this one before the statement at `since`."""
+        assert self._loop
+        before = tuple(stmt for part in self._loops[:since] for stmt in part)
+        return bool(
+            self._overwritten_by_others(reads, reader, self._loop, ">")
+            or dependences.overwritten(reads, reader, before, {}, self._scopes[since])
+        )
+
+    def _entry(self, array: Buffer, span: Span) -> Buffer:
+        if array not in self.at_entry:
+            names = self._subject.names
+            copy = Buffer(names.name(array.name), array.dtype, array.shape)
+            self.at_entry[array] = forms.copied(copy, array, names, span)
+        return self.at_entry[array].out
+
+    def _overwritten_by_others(
+        self, reads: list[Access], reader: Body, loop: For, relation: str
+    ) -> list[Access]:
+        """`relation` is that of the reading iteration to the writing one."""
         if not reads:
             return []
         limits = build.sub(loop.var, loop.lower), build.sub(loop.upper, build.add(loop.var, 1))
         within = {replace(read, domain=(*limits, *read.domain)): read for read in reads}
         steps = (replace(loop, body=tuple(stmt for part in self._loops for stmt in part)),)
-        found = dependences.overwritten(within, reader, steps, {loop.var: "<"}, self._scope)
+        found = dependences.overwritten(within, reader, steps, {loop.var: relation}, self._scope)
         return [within[read] for read in found]
 
     def _box(

@@ -27,6 +27,7 @@ from tuner.transforms.ir import (
 from tuner.transforms.reverse import forms, jumps, keeping, rules, states
 from tuner.transforms.reverse.adjoints import adjoint_of
 from tuner.transforms.reverse.checkpoints import checkpointed
+from tuner.transforms.reverse.deferring import with_products_deferred
 from tuner.transforms.reverse.keeping import Kept
 from tuner.transforms.reverse.remaking import Locals
 from tuner.transforms.reverse.snapshots import Snapshots, unfollowed
@@ -166,7 +167,8 @@ class Sweep:
             back = forms.backwards(back, self._names)
         notes = (Note(loop.span, size), *(note for note in inner if note.is_repeated))
         forward = *kept.making, replace(loop, body=kept.forward)
-        return _Part(forward, self._names.copy((back,)) if back.body else (), notes=notes)
+        backward = (back,) if self._policy.lean else with_products_deferred(back, subject)
+        return _Part(forward, self._names.copy(backward) if back.body else (), notes=notes)
 
     def _has_order(self, loop: For, scope: Scope) -> bool:
         if any(isinstance(stmt, Alias) for stmt in walk.statements(loop.body)):

@@ -194,9 +194,9 @@ def _concluded(
     heap = frozenset(buffer.name for buffer in _heap(b))
     named = dict(zip(buffers, labels.values(), strict=True))
     task = Task(objective.name, buffers, named, tuple(map(_routine, b.requests)), heap)
-    return ((value, aux) if derivative.kind == "gradient" else (None, None)) + (
-        tuple(gradients),
-    ), task
+    if derivative.kind == "pullback":
+        value = aux = None
+    return (value if derivative.with_value else None, aux, tuple(gradients)), task
 
 
 def _heap(b: Builder) -> tuple[Buffer, ...]:

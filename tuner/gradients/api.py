@@ -45,9 +45,8 @@ def grad(
 
     The options of `jit` apply too. The caller's arrays stay as they are, even if `fn` writes them.
     """
-    return Gradient(
-        fn, _options(fn, Derivative("gradient", (), bool(has_aux)), settings), argnums, False
-    )
+    derivative = Derivative("gradient", has_aux=bool(has_aux))
+    return Gradient(fn, _options(fn, derivative, settings), argnums)
 
 
 def value_and_grad(
@@ -57,9 +56,8 @@ def value_and_grad(
     **settings: Unpack[Settings],
 ) -> Gradient:
     """Like `grad`, but gives `(value, gradient)`, or `((value, aux), gradient)`."""
-    return Gradient(
-        fn, _options(fn, Derivative("gradient", (), bool(has_aux)), settings), argnums, True
-    )
+    derivative = Derivative("gradient", has_aux=bool(has_aux), with_value=True)
+    return Gradient(fn, _options(fn, derivative, settings), argnums)
 
 
 def vjp(

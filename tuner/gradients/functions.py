@@ -52,17 +52,16 @@ class Gradient:
         function: Callable[..., Any],
         options: Options,
         argnums: int | Sequence[int],
-        with_value: bool,
     ) -> None:
         self._function, self._leading = target_of(function)
         functools.update_wrapper(self, self._function, updated=())
         del self.__wrapped__  # type: ignore[attr-defined]
-        self._arguments = function, options, argnums, with_value
+        self._arguments = function, options, argnums
         self._is_single = not isinstance(argnums, tuple | list | range)
         self._argnums: tuple[Any, ...] = (argnums,) if self._is_single else tuple(argnums)  # type: ignore[arg-type]
         if not self._argnums or any(type(k) is not int for k in self._argnums):
             raise TypeError(f"argnums must be an int or a sequence of ints, not {argnums!r}")
-        self._options, self._with_value, self._bind = options, with_value, Binder(self._function)
+        self._options, self._bind = options, Binder(self._function)
         self._by_count: dict[int, tuple[Compiled, Derivative]] = {}
         self._latest: Compiled | None = None
 
@@ -72,7 +71,7 @@ class Gradient:
         value, aux, flat = compiled(values)
         gradients = shaped(values, derivative.arguments, flat)
         gradient = gradients[0] if self._is_single else gradients
-        if self._with_value:
+        if derivative.with_value:
             return ((value, aux) if derivative.has_aux else value), gradient
         return (gradient, aux) if derivative.has_aux else gradient
 

@@ -13,7 +13,7 @@ from tuner.runtime.targets import TARGETS
 class Derivative:
     """What to compile in place of a function. None of these writes the caller's arrays.
 
-    gradient  the function's value and its gradients
+    gradient  the gradients, and `with_value` also the value
     pullback  the gradients for a cotangent, which follows the values of the parameters
     value     the function's value alone
 
@@ -24,6 +24,7 @@ class Derivative:
     arguments: tuple[tuple[int, ...], ...] = ()
     has_aux: bool = False
     memory_limit: int | None = None
+    with_value: bool = False
 
     def name_for(self, function: str) -> str:
         return function if self.kind == "value" else f"{self.kind} of {function}"
