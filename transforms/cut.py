@@ -29,8 +29,11 @@ from tuner.transforms.subgraph import Subgraph
 from tuner.transforms.sweeps import is_one_piece
 
 
-def cut(program: Program) -> tuple[Program, tuple[Subgraph, ...]]:
-    """The loop IR in normal form with its `Region`s numbered from 0, and their subgraphs."""
+def cut(program: Program, apart: bool = False) -> tuple[Program, tuple[Subgraph, ...]]:
+    """The loop IR in normal form with its `Region`s numbered from 0, and their subgraphs.
+
+    If nests stay `apart`, none is moved to join another, so no array lives longer than as written.
+    """
     extents = (size for buffer in program.parameters for size in buffer.shape)
     sizes = tuple(dict.fromkeys(size for size in extents if isinstance(size, Var)))
     scope = Scope(Facts(sizes), program.overlaps)
@@ -41,7 +44,7 @@ def cut(program: Program) -> tuple[Program, tuple[Subgraph, ...]]:
     program = double_buffered(replace(program, body=body), scope, names)
     scope = replace(scope, overlaps=program.overlaps)
     program = replace(program, body=with_lives_parted(program.body, scope, names))
-    cutter = _Cutter(program, scope)
+    cutter = _Cutter(program, scope, apart)
     body = cutter.numbered(cutter.block(shifted(program.body), scope), scope, ())
     return replace(program, body=body), tuple(cutter.subgraphs)
 
@@ -56,10 +59,10 @@ def assemble(program: Program, bodies: Sequence[Body]) -> Program:
 
 
 class _Cutter:
-    def __init__(self, program: Program, scope: Scope) -> None:
+    def __init__(self, program: Program, scope: Scope, apart: bool) -> None:
         self.names = Renamer(program.body, program.overlaps)
         self.subgraphs: list[Subgraph] = []
-        self._program = program
+        self._program, self._apart = program, apart
         self._exposed = exposed_buffers(program.body, program.overlaps)
         self._written: list[Body] = []
         changed = scope.sharing(walk.written(program.body))
@@ -75,7 +78,7 @@ class _Cutter:
         for stmt in body:
             self._grouper.append(items, self._item(stmt, scope))
             scope = _after(stmt, scope)
-        return self._in_regions(self._grouper.grouped(items, scope))
+        return self._in_regions(items if self._apart else self._grouper.grouped(items, scope))
 
     def _item(self, stmt: Stmt, scope: Scope) -> Stmt | Group:
         if not isinstance(stmt, For) or not has_loops([stmt]):

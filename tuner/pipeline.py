@@ -110,7 +110,7 @@ def prepare(
             planned = plan(array_program, traced.task, derivative.memory_limit, host.machine())
             array_program = planned.derived.program
             interface = replace(interface, requests=planned.requests(interface.requests))
-        program, subgraphs = cut(lower(array_program))
+        program, subgraphs = cut(lower(array_program), bool(planned and planned.policy.apart))
         text = show_program(replace(array_program, name="", guards=(), ranges=()))
     key = digest(text)
     size = sum(value.nbytes for value in traced.inputs if isinstance(value, np.ndarray))

@@ -21,7 +21,7 @@ from tuner.transforms.reverse.task import Policy
 _STEP = 1e-6
 _POLICIES = {
     "tapes": [Policy()] * 4,
-    "recomputation": [Policy(lean=True), Policy(budget=0), Policy(0, True)],
+    "recomputation": [Policy(lean=True), Policy(budget=0), Policy(0, True, apart=True)],
     "checkpoints": [
         Policy(longest=0, snapshots=1),
         Policy(0, True, 0, 2),

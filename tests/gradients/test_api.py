@@ -41,7 +41,7 @@ def test_containers_dtypes_and_auxiliary_data():
 
 def test_layouts_and_sizes_of_later_calls():
     gradient = tuner.grad(lambda a: np.sin(a[1:] * a[:-1]).sum())
-    for a in (normal((30, 20)), normal((20, 30)).T, normal((60, 41))[::-2, ::3], normal((1, 4))):
+    for a in (normal(30, 20), normal(20, 30).T, normal(60, 41)[::-2, ::3], normal(1, 4)):
         expected, slopes = np.zeros(a.shape), np.cos(a[1:] * a[:-1])
         expected[1:] += slopes * a[:-1]
         expected[:-1] += slopes * a[1:]
@@ -73,8 +73,8 @@ def test_the_functions_own_errors_are_raised():
 
 
 def rounded(x):
-    whole = np.floor(x)
-    return whole.sum()
+    total = np.floor(x).sum()
+    return total
 
 
 def spectral(x):

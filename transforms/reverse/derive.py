@@ -18,6 +18,7 @@ from tuner.transforms.reverse.activity import Activity
 from tuner.transforms.reverse.fragile import fragile
 from tuner.transforms.reverse.leftovers import (
     without_copies,
+    without_first_fills,
     without_held_slices,
     without_idle_clearing,
 )
@@ -65,7 +66,7 @@ def differentiate(program: Program, task: Task, policy: Policy) -> Derived:
     for _ in range(2):
         program = replace(program, body=sliced(with_variables(body), task.heap, is_needed))
         program = inline(replace(program, overlaps=aliasing.renewed(program)))
-        body = without_copies(program.body)
+        body = without_copies(without_first_fills(program.body))
         overlaps = aliasing.renewed(replace(program, body=body))
         body = without_held_slices(body, Scope(overlaps=overlaps))
     program = replace(program, body=body)

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from tuner.transforms import aliasing, dependences, walk
 from tuner.transforms.accesses import READ, accesses
-from tuner.transforms.expr import Buffer, Load
-from tuner.transforms.ir import Body, For, Map, Stmt, Store, Update, While
-from tuner.transforms.loops import addressed, coefficient
+from tuner.transforms.expr import ZERO, Buffer, Load
+from tuner.transforms.ir import Alloc, Body, For, Map, Stmt, Store, Update, While
+from tuner.transforms.loops import addressed, band, coefficient
 from tuner.transforms.reverse import forms, rules
 from tuner.transforms.reverse.subject import is_adjoint
 from tuner.transforms.scope import Scope, map_nested, nested, scoped
@@ -78,6 +78,33 @@ def _is_read(
         return False
     everything, writer = forms.as_loops(both), forms.as_loops((alone,))
     return bool(dependences.overwritten(reads, everything, writer, order, scope))
+
+
+def without_first_fills(body: Body) -> Body:
+    """An adjoint of zeros, to which a nest then adds at every element, is made by that nest."""
+    stmts = [walk.map_bodies(stmt, without_first_fills) for stmt in body]
+    for position, fill in enumerate(stmts):
+        if not isinstance(fill, Map) or not fill.axes or not rules.is_constant(fill.value, 0):
+            continue
+        later = range(position + 1, len(stmts))
+        user = next((k for k in later if fill.out.name in walk.free([stmts[k]])), None)
+        if user and isinstance(nest := stmts[user], For) and (new := _filling(nest, fill)):
+            stmts[position], stmts[user] = Alloc(fill.out, span=fill.span), new
+    return tuple(stmts)
+
+
+def _filling(nest: For, fill: Map) -> Stmt | None:
+    loops, array = band(nest), fill.out
+    users = [stmt for stmt in loops[-1].body if array.name in walk.free([stmt])]
+    own = Load(array, tuple(loop.var for loop in loops))
+    if [(loop.lower, loop.upper) for loop in loops] != [(ZERO, n) for n in array.shape]:
+        return None
+    if len(users) != 1 or not isinstance(store := users[0], Store) or walk.leaves((nest,)):
+        return None
+    loads = {load for load in walk.loads(store.value) if load.buffer == array}
+    if (store.buffer, store.index, store.accumulate, loads) != (array, own.index, None, {own}):
+        return None
+    return walk.rewrite_expressions((nest,), lambda node: fill.value if node == own else node)[0]
 
 
 def without_copies(body: Body) -> Body:

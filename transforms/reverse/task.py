@@ -44,12 +44,14 @@ class Policy:
     lean       whether loops recompute whatever makes their tapes smaller
     longest    a loop whose tape would have more bytes is checkpointed, as is one of unknown length
     snapshots  how many states such a loop keeps
+    apart      whether nests stay unfused and in order, so that arrays live just as foreseen
     """
 
     budget: int | None = None
     lean: bool = False
     longest: int | None = None
     snapshots: int = 1
+    apart: bool = False
 
 
 @dataclass(frozen=True, slots=True)

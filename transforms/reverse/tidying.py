@@ -8,6 +8,7 @@ from dataclasses import replace
 from tuner.transforms import build, walk
 from tuner.transforms.expr import (
     BOOL,
+    INDEX,
     ONE,
     TRUE,
     ZERO,
@@ -113,7 +114,7 @@ def with_variables(body: Body) -> Body:
     def rule(stmt: Stmt) -> Body:
         step = fold if is_ours(stmt) and not walk.bodies(stmt) else looked_up
         stmt = walk.map_parts(stmt, lambda expr: walk.rewrite(expr, step))
-        if isinstance(stmt, Let) and isinstance(stmt.value, Const) and is_float(stmt.var.dtype):
+        if isinstance(stmt, Let) and isinstance(stmt.value, Const) and stmt.var.dtype != INDEX:
             known[stmt.var] = stmt.value
         if isinstance(stmt, Map) and not stmt.axes and stmt.out.name not in changing:
             var = Var(stmt.out.name, stmt.out.dtype)

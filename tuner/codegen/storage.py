@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from tuner.transforms import aliasing, build
@@ -14,6 +14,8 @@ from tuner.transforms.walk import (
     Substitution,
     bodies,
     expressions,
+    free,
+    loads,
     map_bodies,
     statements,
     subexpressions,
@@ -90,7 +92,8 @@ class Storage:
 def with_distinct_buffers(body: Body) -> Body:
     """Gives each allocated array a name that no other buffer has, since slots go by name.
 
-    Steps copy blocks, and each region picks its new names without regard to the others.
+    Steps copy blocks, and each region picks its new names without regard to the others. An array
+    is allocated only just before its first use, so that it can have the slot of one that is done.
     """
     seen: Counter[str] = Counter()
     arrays = {s.buffer.name for s in statements(body) if isinstance(s, Alloc) and s.buffer.shape}
@@ -102,9 +105,24 @@ def with_distinct_buffers(body: Body) -> Body:
         seen.update([*names, *again.values()])
         arrays.update(again.values())
         renamed = Substitution({}, again).body(stmts) if again else stmts
-        return tuple(map_bodies(stmt, block) for stmt in renamed)
+        return tuple(map_bodies(stmt, block) for stmt in _allocated_late(renamed))
 
     return block(body)
+
+
+def _allocated_late(body: Body) -> Iterator[Stmt]:
+    """Not past a change of pointers, which decide what slot an array that takes turns gets."""
+    waiting: dict[str, Stmt] = {}
+    for stmt in body:
+        if isinstance(stmt, Alloc) and not _fits_on_stack(stmt.buffer):
+            if not loads(*extents(stmt.buffer)):
+                waiting[stmt.buffer.name] = stmt
+                continue
+        elif waiting:
+            moves = any(is_cell(one) for inner in statements([stmt]) for one in targets(inner))
+            due = list(waiting) if moves else [name for name in free([stmt]) if name in waiting]
+            yield from map(waiting.pop, due)
+        yield stmt
 
 
 def is_cell(buffer: Buffer) -> bool:

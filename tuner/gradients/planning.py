@@ -102,7 +102,7 @@ class _Planner:
     def __init__(self, program: Program, task: Task, limit: int, machine: Machine) -> None:
         self._program, self._task, self._limit, self._machine = program, task, limit, machine
         self._derived: dict[Policy, Derived] = {}
-        self._footprints: dict[Program, Footprint] = {}
+        self._footprints: dict[tuple[Program, bool], Footprint] = {}
 
     @property
     def least(self) -> int:
@@ -110,16 +110,14 @@ class _Planner:
         return min(self.tried(policy)[1].known for policy in _LAST_RESORTS)
 
     def tried(self, policy: Policy) -> tuple[Derived, Footprint]:
-        if policy not in self._derived:
-            self._derived[policy] = differentiate(self._program, self._task, policy)
-        derived = self._derived[policy]
-        if derived.program not in self._footprints:
-            program, subgraphs = cut(lower(derived.program))
+        if (common := replace(policy, apart=False)) not in self._derived:
+            self._derived[common] = differentiate(self._program, self._task, common)
+        derived = self._derived[common]
+        if (key := (derived.program, policy.apart)) not in self._footprints:
+            program, subgraphs = cut(lower(derived.program), policy.apart)
             whole = assemble(program, [cautious(one, self._machine)[1] for one in subgraphs])
-            self._footprints[derived.program] = footprint(
-                whole, self._task.samples, self._machine.threads
-            )
-        return derived, self._footprints[derived.program]
+            self._footprints[key] = footprint(whole, self._task.samples, self._machine.threads)
+        return derived, self._footprints[key]
 
     def _excess(self, policy: Policy) -> int:
         return self.tried(policy)[1].known - self._limit
@@ -129,6 +127,7 @@ class _Planner:
             tapes = [note.tape for note in self.tried(Policy(lean=lean))[0].loops]
             if all(tape is not None and tape <= self._limit for tape in tapes):
                 yield from self._within_budget(Policy(lean=lean))
+                yield from self._within_budget(Policy(lean=lean, apart=True))
         for longest in (self._limit // 2, 0):
             yield from map(self._filled, self._within_budget(Policy(lean=True, longest=longest)))
         yield from (self._filled(policy) for policy in _LAST_RESORTS if self._excess(policy) <= 0)
@@ -162,7 +161,11 @@ class _Planner:
         return policy
 
 
-_LAST_RESORTS = Policy(), Policy(0, True), Policy(0, True, 0)
+_LAST_RESORTS = [
+    replace(policy, apart=apart)
+    for policy in (Policy(), Policy(0, True), Policy(0, True, 0))
+    for apart in (False, True)
+]
 
 
 def within_room(
