@@ -85,6 +85,7 @@ def compile_variant(
         explanation=_explanation(placement, plan, bodies, memory),
         threads=prepared.machine.threads,
         peak=memory.known if memory else None,
+        formula=memory.formula if memory else None,
         doubts=prepared.planned.derived.doubts if prepared.planned else (),
     )
 

@@ -119,6 +119,25 @@ def test_a_limit_holds_for_later_and_larger_calls():
         assert limited.peak_bytes <= 400_000
 
 
+def test_the_peak_is_that_of_the_latest_call():
+    gradient = tuner.grad(pendulums)
+    for size, steps in ((1000, 100), (1200, 300)):
+        gradient(normal(size), steps)
+        assert steps * size * 8 < gradient.peak_bytes < (steps + 20) * size * 8
+        assert f"({gradient.peak_bytes} bytes)" in gradient.explain()
+
+
+def test_a_chain_of_products_trades_memory_for_recomputation():
+    def network(w, x):
+        x = np.tanh(np.tanh(np.tanh(np.tanh(x @ w) @ w) @ w) @ w)
+        return np.tanh(np.tanh(np.tanh(np.tanh(x @ w) @ w) @ w) @ w).sum()
+
+    w, x = normal(50, 50) / 7, normal(4000, 50)
+    limited = tuner.grad(network, memory_limit=6 * x.nbytes)
+    assert_same(limited(w, x), tuner.grad(network)(w, x), rtol=1e-9)
+    assert limited.peak_bytes <= 6 * x.nbytes and "recomputed for" in limited.explain()
+
+
 def test_a_loop_of_unknown_length_keeps_to_the_limit():
     def settle(x):
         while np.abs(x).max() > 0.1:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tuner.transforms import aliasing, build
 from tuner.transforms.expr import ITEMSIZE, POINTER, Address, Buffer, Expr, Load
-from tuner.transforms.ir import Alias, Alloc, Body, Stmt
+from tuner.transforms.ir import Alias, Alloc, Body, For, Stmt, While
 from tuner.transforms.walk import (
     Substitution,
     bodies,
@@ -39,7 +39,8 @@ class Storage:
     """A buffer without a home is a local variable or array.
 
     Buffers that are never alive together share a slot. One that a stored pointer may outlive
-    takes turns among slots of its own, so that an earlier instance lasts while it is pointed to.
+    has a slot of its own. In a loop it takes turns among several, so that an earlier instance
+    lasts while it is pointed to.
     The arrays in `lasting` get a slot however small they are.
     """
 
@@ -52,12 +53,15 @@ class Storage:
         pointers = (name for name, buffer in allocated.items() if is_cell(buffer))
         self.cells = {name: number for number, name in enumerate(pointers)}
         returned = set(aliasing.returned_roots(body))
+        loops = (stmt for stmt in statements(body) if isinstance(stmt, For | While))
+        repeated = {s.buffer.name for s in statements(loops) if isinstance(s, Alloc)}
         for name in allocated:
-            cells = tuple(k for cell, k in self.cells.items() if name in self._roots.get(cell, ()))
+            holders = [k for cell, k in self.cells.items() if name in self._roots.get(cell, ())]
+            cells = tuple(holders) if name in repeated else ()
             if name in returned:
                 self.homes[name] = Home(self.result_slots, True, cells)
                 self.result_slots += len(cells) + 1
-            elif cells:
+            elif holders:
                 self.homes[name] = Home(self.scratch_slots, False, cells)
                 self.scratch_slots += len(cells) + 1
         self._share(body, frozenset(range(self.scratch_slots)))

@@ -104,14 +104,13 @@ class Gradient:
 
     @property
     def peak_bytes(self) -> int | None:
-        """The most memory that the call for which the latest code was compiled allocates."""
-        variant = self._latest and self._latest.latest
-        return variant.manifest.peak if variant else None
+        """The most memory that the latest call allocates."""
+        return self._latest.peak_bytes if self._latest else None
 
     def explain(self) -> str:
         """For the latest call: what is stored and recomputed, the peak memory, and the recipes."""
-        if variant := self._latest and self._latest.latest:
-            return variant.manifest.explanation
+        if self._latest and (explanation := self._latest.explain()):
+            return explanation
         return f"the gradient of {self._function.__name__}: nothing has been compiled yet."
 
     def __reduce__(self) -> tuple[Any, ...]:

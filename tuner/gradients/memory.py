@@ -3,47 +3,47 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tuner.codegen.storage import Storage, extents, with_distinct_buffers
+from tuner.gradients.formulas import Term, most_bytes, total
 from tuner.transforms import build, walk
 from tuner.transforms.expr import INDEX, ITEMSIZE, THREADS, Affine, Buffer, Const, Expr, Op, Var
 from tuner.transforms.ir import Alias, Alloc, Body, Check, For, Let, Program, Stmt
 from tuner.transforms.scope import THREADED
-
-Interval = tuple[float, float]
-_ANY: Interval = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True, slots=True)
 class Footprint:
     """`open` counts the slots, beyond the `known` bytes, whose size only the run shows.
 
-    It holds for every call whose `words` are as in this one.
+    It holds for every call whose `words` are as in this one. `formula` gives `known` for any call.
     """
 
     known: int
     open: int
     words: tuple[Var, ...]
+    formula: list[list[list[Term]]]
 
 
 class _Sizes:
-    """Interval arithmetic on integers, in the order of the statements."""
+    """Integers as terms in the program's words, learnt in the order of the statements."""
 
     def __init__(self, program: Program, samples: Mapping[str, Any], threads: int) -> None:
-        given = {w: samples[w.name] for w in program.words if type(samples.get(w.name)) is int}
-        self._values: dict[Var, Interval] = {w: (x, x) for w, x in given.items()}
-        self._values[THREADS] = 1, threads
+        self.words = [samples.get(word.name) for word in program.words]
+        given = {w: k for k, w in enumerate(program.words) if type(self.words[k]) is int}
+        self._terms: dict[Expr, Term] = {word: ["word", k] for word, k in given.items()}
+        self._terms[THREADS] = ["range", 1, threads + 1]
         self._sources = {word: {word} for word in given}
         self.consulted: set[Var] = set()
 
     def learn(self, stmt: Stmt) -> None:
         if isinstance(stmt, Let) and stmt.var.dtype == INDEX:
-            self._values[stmt.var] = self._of(stmt.value)
+            self._terms[stmt.var] = self._of(stmt.value)
         elif isinstance(stmt, For):
-            self._values[stmt.var] = self._of(stmt.lower)[0], self._of(stmt.upper)[1] - 1
+            self._terms[stmt.var] = ["range", self._of(stmt.lower), self._of(stmt.upper)]
         else:
             return
         self._sources[stmt.var] = self._behind(*walk.expressions(stmt))
@@ -51,56 +51,43 @@ class _Sizes:
     def _behind(self, *exprs: Expr) -> set[Var]:
         return {word for var in walk.variables(*exprs) for word in self._sources.get(var, ())}
 
-    def bytes(self, buffer: Buffer) -> float:
+    def factors(self, buffer: Buffer) -> list[Term]:
         self.consulted |= self._behind(*extents(buffer))
-        lengths = [max(self._of(extent)[1], 0) for extent in extents(buffer)]
-        return ITEMSIZE[buffer.dtype] * math.prod(lengths) if all(lengths) else 0
+        return [ITEMSIZE[buffer.dtype], *map(self._of, extents(buffer))]
 
-    def _of(self, expr: Expr) -> Interval:
+    def is_bounded(self, buffer: Buffer) -> bool:
+        return math.isfinite(most_bytes(self.factors(buffer), self.words))
+
+    def _of(self, expr: Expr) -> Term:
         if isinstance(expr, Const) and type(expr.value) is int:
-            return expr.value, expr.value
+            return expr.value
         if isinstance(expr, Affine):
-            terms = [sorted(k * end for end in self._of(atom)) for atom, k in expr.terms]
-            return expr.constant + sum(t[0] for t in terms), expr.constant + sum(
-                t[1] for t in terms
-            )
-        if not isinstance(expr, Op) or len(expr.args) < 2 or expr.dtype != INDEX:
-            return self._values.get(expr, _ANY) if isinstance(expr, Var) else _ANY
-        (a, b), (c, d) = map(self._of, expr.args[-2:])
-        if expr.name in ("minimum", "maximum"):
-            pick: Callable[..., float] = min if expr.name == "minimum" else max
-            return pick(a, c), pick(b, d)
-        if expr.name in ("select", "choose"):
-            return min(a, c), max(b, d)
-        if expr.name in ("remainder", "wrap") and c > 0:
-            return 0, d - 1
-        if not all(map(math.isfinite, (a, b, c, d))):
-            return _ANY
-        if expr.name == "multiply" or (expr.name == "floor_divide" and c > 0):
-            ends = [x * y if expr.name == "multiply" else x // y for x in (a, b) for y in (c, d)]
-            return min(ends), max(ends)
-        return _ANY
+            return ["affine", expr.constant, *([k, self._of(atom)] for atom, k in expr.terms)]
+        if isinstance(expr, Op) and len(expr.args) >= 2 and expr.dtype == INDEX:
+            return [expr.name, *map(self._of, expr.args[-2:])]
+        return self._terms.get(expr)
 
 
 def footprint(program: Program, samples: Mapping[str, Any], threads: int) -> Footprint:
-    """Of a program in the loop IR, with its results. A slot is as large as its largest array."""
+    """Of a program in the loop IR, with its results."""
     body, sizes = with_distinct_buffers(program.body), _Sizes(program, samples, threads)
     homes = Storage(body).homes
-    slots: dict[tuple[bool, int, int], int] = {}
+    slots: dict[tuple[bool, int, int], list[list[Term]]] = {}
     unbounded: set[tuple[bool, int, int]] = set()
     for stmt, is_threaded in _with_threads(body, False):
         sizes.learn(stmt)
         if isinstance(stmt, Alloc) and (home := homes.get(stmt.buffer.name)):
-            size = sizes.bytes(stmt.buffer)
+            factors, is_bounded = sizes.factors(stmt.buffer), sizes.is_bounded(stmt.buffer)
             for turn in range(len(home.cells) + 1):
                 for thread in range(threads if is_threaded else 1):
                     slot = home.is_result, home.slot + turn, thread
-                    if math.isfinite(size):
-                        slots[slot] = max(slots.get(slot, 0), int(size))
-                    else:
+                    if not is_bounded:
                         unbounded.add(slot)
+                    elif factors not in slots.setdefault(slot, []):
+                        slots[slot].append(factors)
     words = tuple(word for word in program.words if word in sizes.consulted)
-    return Footprint(sum(slots.values()), len(unbounded), words)
+    formula = list(slots.values())
+    return Footprint(total(formula, sizes.words), len(unbounded), words, formula)
 
 
 def _with_threads(body: Body, is_threaded: bool) -> Iterator[tuple[Stmt, bool]]:
@@ -119,7 +106,7 @@ def with_checks(program: Program, samples: Mapping[str, Any], most: int) -> Prog
         for stmt in body:
             sizes.learn(stmt)
             array = None if isinstance(stmt, Alias) else walk.defined(stmt)
-            if isinstance(array, Buffer) and not math.isfinite(sizes.bytes(array)):
+            if isinstance(array, Buffer) and not sizes.is_bounded(array):
                 fits = build.less_equal(build.product(array.shape), most // ITEMSIZE[array.dtype])
                 yield Check(fits, "MemoryError", message, span=stmt.span)
             yield walk.map_bodies(stmt, lambda inner: tuple(block(inner)))

@@ -72,8 +72,7 @@ class Pullback:
 
     def explain(self) -> str:
         """For the latest call: what is stored and recomputed, the peak memory, and the recipes."""
-        variant = self._back.latest
-        return variant.manifest.explanation if variant else "The pullback has not been called yet."
+        return self._back.explain() or "The pullback has not been called yet."
 
     @contextlib.contextmanager
     def _as_before(self) -> Iterator[None]:

@@ -19,7 +19,7 @@ class Manifest:
 
     `stamps` are those of the database's tunings of `program` when the recipes were chosen,
     after a search of `trials` trials. `threads` is how many the recipes were chosen for.
-    A gradient has a `peak` in bytes, and may have `doubts` to warn of.
+    A gradient has a `peak` in bytes, a `formula` for that of other calls, and may have `doubts`.
     """
 
     interface: str
@@ -32,6 +32,7 @@ class Manifest:
     explanation: str
     threads: int
     peak: int | None = None
+    formula: Any = None
     doubts: tuple[str, ...] = ()
 
     def to_json(self) -> str:
