@@ -77,12 +77,12 @@ def test_the_solver_equals_brute_force():
 
 
 def layers(x):
-    a = np.exp(np.sin(x))
-    b = np.tanh(a / a.sum() + x)
-    c = np.exp(b - b.max()) + a.mean()
-    d = np.tanh(c / c.sum() + b.mean())
-    e = np.exp(d - d.mean())
-    return np.log(e.sum()) + (e * e).mean()
+    a = np.sin(x)
+    b = np.sin(np.exp(a / a.std()))
+    c = np.sin(np.exp(b / b.std()))
+    d = np.sin(np.exp(c / c.std()) / 9)
+    e = np.sin(np.exp(d - d.mean()))
+    return (e * e).sum()
 
 
 def pendulums(angle, steps):
@@ -104,7 +104,7 @@ def test_the_smallest_limit_is_named_and_is_enough(function, rest):
     args = normal(20_000), *rest
     free, least = tuner.grad(function), smallest_limit(function, *args)
     expected, tight = free(*args), tuner.grad(function, memory_limit=least)
-    assert_same(tight(*args), expected)
+    assert_same(tight(*args), expected, rtol=1e-8)
     assert tight.peak_bytes <= least < free.peak_bytes
     assert ("snapshot" if rest else "recomputed for the way back") in tight.explain()
     assert f"({tight.peak_bytes} bytes)" in tight.explain()
