@@ -33,7 +33,7 @@ from tuner.runtime import trees
 NOT_REAL = {
     *("butterfly_passes", "escape_time", "phonon_scattering", "structure_factor"),
     *("cheapest_brackets", "likeliest_states", "shortest_routes"),
-    *("affine_gap_align", "split_step_condensate"),
+    *("affine_gap_align", "minplus_routes", "split_step_condensate"),
 }
 _TURN_SECONDS = 0.05
 Call = Callable[[], Any]

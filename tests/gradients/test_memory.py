@@ -12,6 +12,7 @@ import pytest
 
 import tuner
 from tests.support import assert_same, normal
+from tuner.gradients import planning
 from tuner.transforms.reverse import choice
 from tuner.transforms.reverse.choice import Choice, Problem, Value
 
@@ -117,6 +118,14 @@ def test_a_limit_holds_for_later_and_larger_calls():
     for size, steps in ((1000, 10), (1000, 300), (3000, 301), (1000, 0)):
         assert_same(limited(normal(size), steps), free(normal(size), steps))
         assert limited.peak_bytes <= 400_000
+
+
+def test_a_tape_that_would_not_fit_in_the_machine_is_checkpointed(monkeypatch, tmp_path):
+    monkeypatch.setenv("TUNER_CACHE", str(tmp_path))
+    monkeypatch.setattr(planning, "_installed_bytes", lambda: 1_000_000)
+    gradient = tuner.grad(pendulums)
+    gradient(normal(1000), 200)
+    assert "snapshots" in gradient.explain() and gradient.peak_bytes <= 500_000
 
 
 def test_the_peak_is_that_of_the_latest_call():

@@ -102,9 +102,15 @@ def _filling(nest: For, fill: Map) -> Stmt | None:
     if len(users) != 1 or not isinstance(store := users[0], Store) or walk.leaves((nest,)):
         return None
     loads = {load for load in walk.loads(store.value) if load.buffer == array}
-    if (store.buffer, store.index, store.accumulate, loads) != (array, own.index, None, {own}):
+    if (
+        Load(store.buffer, store.index) != own
+        or loads - {own}
+        or store.accumulate not in (None, "add")
+    ):
         return None
-    return walk.rewrite_expressions((nest,), lambda node: fill.value if node == own else node)[0]
+    first = replace(store, accumulate=None)
+    body = walk.rewrite_statements((nest,), lambda stmt: (first if stmt == store else stmt,))
+    return walk.rewrite_expressions(body, lambda node: fill.value if node == own else node)[0]
 
 
 def without_copies(body: Body) -> Body:

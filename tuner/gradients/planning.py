@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -78,10 +80,21 @@ def cautious(subgraph: Subgraph, machine: Machine) -> tuple[recipe.Recipe, Body]
     return recipe.adapt(templates_for(machine)[0], subgraph, machine)
 
 
+def _installed_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def plan(program: Program, task: Task, limit: int | None, machine: Machine) -> Planned:
-    """Raises `MemoryLimitError` if no plan fits."""
+    """Raises `MemoryLimitError` if no plan fits.
+
+    Without a limit, tapes that would crowd the machine are checkpointed all the same.
+    """
     if limit is None:
-        return Planned(differentiate(program, task, Policy()), Policy())
+        derived, most = differentiate(program, task, Policy()), _installed_bytes() // 2
+        if sum(note.tape or 0 for note in derived.loops) > most:
+            with suppress(MemoryLimitError):
+                return plan(program, task, most, machine)
+        return Planned(derived, Policy())
     planner = _Planner(program, task, limit, machine)
     policy = next(planner.fitting(), None)
     if policy is None:
