@@ -150,3 +150,44 @@ def test_inside_pytorch():
 def test_the_example_recovers_the_wave_speed():
     found = wave_speed.fit()
     assert np.abs(found.x - wave_speed.true_speed()).max() < 0.006
+
+
+def zeroed(x, y):
+    errors = (x[0] * np.arange(3.0) + x - y) ** 2
+    errors[np.isnan(y)] = 0.0
+    return errors.sum()
+
+
+def chosen(x, y):
+    errors = (x - y) ** 2
+    return errors[~np.isnan(y)].sum() + errors[0]
+
+
+@pytest.mark.parametrize(("function", "expected"), [(zeroed, [11, 0, 6]), (chosen, [-2, 0, 2])])
+def test_missing_data_that_is_left_out_adds_nothing(function, expected):
+    gradient = tuner.grad(function)(np.array([1.0, 2.0, 3.0]), np.array([1.5, np.nan, 2.0]))
+    assert gradient.tolist() == expected
+
+
+def test_a_written_argument_may_not_repeat_or_share_its_elements():
+    def tripled(a, b):
+        a[0, 1] *= 3.0
+        return np.sum(a * a) + np.sum(b)
+
+    gradient, line = tuner.grad(tripled), np.arange(8.0)
+    strided = line.reshape(2, 4)[:, ::2]
+    assert gradient(strided, np.ones(8)).tolist() == [[0, 36], [8, 12]]
+    windows = np.lib.stride_tricks.sliding_window_view(np.arange(6.0)[::2], 2, writeable=True)
+    for arguments in ((windows, np.ones(8)), (strided, line)):
+        with pytest.raises(tuner.Unsupported, match=r"repeats|share memory"):
+            gradient(*arguments)
+
+
+def test_the_smallest_limit_says_what_it_leaves_out():
+    def spread(x):
+        return np.sum(np.diff(np.sort(x[x > 0])) ** 2)
+
+    with pytest.raises(tuner.MemoryLimitError, match="plus room for arrays") as caught:
+        tuner.grad(spread, memory_limit=1)(normal(1000))
+    with pytest.raises(MemoryError, match=r"test_api\.py:\d+ whose size only the run shows"):
+        tuner.grad(spread, memory_limit=caught.value.smallest)(normal(1000))

@@ -98,14 +98,15 @@ def _gated(by_gate: dict[Expr, Expr], seed: Expr) -> Expr:
     total: Expr = nothing
     for gate, value in by_gate.items():
         total = rules.plus(total, build.select(gate, value, nothing))
-    if isinstance(seed, Const) or all(_is_polynomial(value, seed) for value in by_gate.values()):
+    if isinstance(seed, Const) or all(_stays_plain(value, seed) for value in by_gate.values()):
         return total
     return build.select(build.equal(seed, rules.zero(seed.dtype)), nothing, total)
 
 
-def _is_polynomial(value: Expr, seed: Expr) -> bool:
-    """In what varies from point to point. Products must stay plain, to be known for products."""
+def _stays_plain(value: Expr, seed: Expr) -> bool:
+    """Whether it is linear, or a term of a contraction, which must be known for one."""
     seen: set[Expr] = {seed}
+    data: set[Var] = set()
     waiting = [value]
     while waiting:
         node = waiting.pop()
@@ -114,7 +115,9 @@ def _is_polynomial(value: Expr, seed: Expr) -> bool:
                 return False
             seen.add(node)
             waiting += node.args
-    return True
+        elif isinstance(node, Load) and node not in seen:
+            data |= walk.variables(node)
+    return not data or not data <= walk.variables(seed)
 
 
 def _eager(node: Expr) -> tuple[Expr, ...]:

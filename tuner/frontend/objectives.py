@@ -32,10 +32,10 @@ from tuner.runtime.interface import NATIVE, Request
 from tuner.runtime.options import Derivative
 from tuner.runtime.pullbacks import RULES
 from tuner.runtime.trees import Path
-from tuner.transforms import build
+from tuner.transforms import aliasing, build
 from tuner.transforms.errors import Span, Unsupported
 from tuner.transforms.expr import Buffer, Expr, Load, Var, is_complex, is_float
-from tuner.transforms.ir import Let
+from tuner.transforms.ir import Body, Let
 from tuner.transforms.reverse.task import Routine, Task
 
 
@@ -49,6 +49,8 @@ class Detached(Inputs):
         super().__init__(builder)
         self.derivative = derivative
         self.chosen: dict[Path, Array | Var] = {}
+        self.originals: dict[str, str] = {}
+        """By the names of their copies."""
 
     def _path(self) -> Path | None:
         """To the latest read, if that is part of a chosen argument."""
@@ -66,7 +68,9 @@ class Detached(Inputs):
         if array.buffer.name not in b.lessons.copied and not (path and array.buffer.strides):
             return array
         with b.at_entry():
-            return arrays.copy(b, array)
+            copy = arrays.copy(b, array)
+        self.originals[copy.buffer.name] = array.buffer.name
+        return copy
 
     def _scalar(self, value: Any, dtype: str, hint: str, expect: Callable[..., int]) -> Scalar:
         scalar = super()._scalar(value, dtype, hint, expect)
@@ -100,14 +104,19 @@ def run(
 
 
 def apart(
-    b: Builder, inputs: Inputs, written: tuple[int, ...], function: Function
+    b: Builder, inputs: Detached, body: Body, written: tuple[int, ...], function: Function
 ) -> tuple[tuple[int, int], ...]:
-    """The inputs that must not overlap: a copy of one would hide its writes from the other."""
+    """The inputs that must not overlap: a copy of one would hide its writes from the other.
+
+    One that is paired with itself must not repeat an element.
+    """
     names = {position: array.buffer.name for position, array in inputs.arrays.items()}
     if written:
         b.lessons.copied |= {names[position] for position in written}
         raise Restart
-    pairs = []
+    changed = aliasing.written_roots(body)
+    b.lessons.copied |= {name for copy, name in inputs.originals.items() if copy in changed}
+    pairs = [(k, k) for k, name in names.items() if name in b.lessons.copied]
     for i, j in itertools.combinations(names, 2):
         if b.lessons.copied.isdisjoint((names[i], names[j])):
             continue

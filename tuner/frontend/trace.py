@@ -129,8 +129,8 @@ def _attempt(
     outputs = [k for k, request in enumerate(b.requests) if request.is_irrevocable]
     soundness.require_no_rerun_after(program.body, outputs)
     program, written, disjoint = _with_aliasing(b, inputs, program)
-    if derivative:
-        disjoint = objectives.apart(b, inputs, written, inlined)
+    if isinstance(inputs, objectives.Detached):
+        disjoint = objectives.apart(b, inputs, program.body, written, inlined)
     reads, requests = tuple(inputs.reads), tuple(b.requests)
     interface = Interface(program.name, reads, tuple(forms), requests, written, disjoint)
     floats = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from tuner.codegen.storage import Storage, extents, with_distinct_buffers
@@ -100,7 +101,7 @@ def _with_threads(body: Body, is_threaded: bool) -> Iterator[tuple[Stmt, bool]]:
 def with_checks(program: Program, samples: Mapping[str, Any], most: int) -> Program:
     """An array program that raises before an array of unforeseen size exceeds `most` bytes."""
     sizes = _Sizes(program, samples, 1)
-    message = "an array whose size depends on the data does not fit in memory_limit"
+    message = f"an array{{}} whose size only the run shows has just {most} bytes of memory_limit"
 
     def block(body: Body) -> Iterator[Stmt]:
         for stmt in body:
@@ -108,7 +109,8 @@ def with_checks(program: Program, samples: Mapping[str, Any], most: int) -> Prog
             array = None if isinstance(stmt, Alias) else walk.defined(stmt)
             if isinstance(array, Buffer) and not sizes.is_bounded(array):
                 fits = build.less_equal(build.product(array.shape), most // ITEMSIZE[array.dtype])
-                yield Check(fits, "MemoryError", message, span=stmt.span)
+                where = f" at {Path(stmt.span.path).name}:{stmt.span.line}" * bool(stmt.span.line)
+                yield Check(fits, "MemoryError", message.format(where), span=stmt.span)
             yield walk.map_bodies(stmt, lambda inner: tuple(block(inner)))
 
     return replace(program, body=tuple(block(program.body)))

@@ -98,7 +98,8 @@ def plan(program: Program, task: Task, limit: int | None, machine: Machine) -> P
     planner = _Planner(program, task, limit, machine)
     policy = next(planner.fitting(), None)
     if policy is None:
-        raise MemoryLimitError(program.name, limit, planner.least)
+        least = planner.least
+        raise MemoryLimitError(program.name, limit, least.known, bool(least.open))
     derived, memory = planner.tried(policy)
     guards = (build.equal(word, task.samples[word.name]) for word in memory.words)
     limited = replace(derived.program, guards=(*derived.program.guards, *guards))
@@ -118,9 +119,9 @@ class _Planner:
         self._footprints: dict[tuple[Program, bool], Footprint] = {}
 
     @property
-    def least(self) -> int:
+    def least(self) -> Footprint:
         """Of the policies that are tried whatever the limit."""
-        return min(self.tried(policy)[1].known for policy in _LAST_RESORTS)
+        return min((self.tried(policy)[1] for policy in _LAST_RESORTS), key=lambda one: one.known)
 
     def tried(self, policy: Policy) -> tuple[Derived, Footprint]:
         if (common := replace(policy, apart=False)) not in self._derived:

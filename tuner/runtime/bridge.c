@@ -353,7 +353,10 @@ static int unpack(const plan *p, PyObject *inputs, tn_word *word) {
     }
     for (int64_t k = 0; k < p->pairs; k++) {
         reach x = spans[p->pair[2 * k]], y = spans[p->pair[2 * k + 1]];
-        if (x.low < y.high && y.low < x.high) return 0;
+        if (x.low >= y.high || y.low >= x.high) continue;
+        int64_t first = p->pair[2 * k];
+        if (first != p->pair[2 * k + 1]) return 0;
+        if (overlaps_itself(as_array(PyTuple_GetItem(inputs, first)), p->input[first].itemsize)) return 0;
     }
     return 1;
 }
