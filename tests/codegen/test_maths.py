@@ -1,7 +1,10 @@
 """Maths functions stay within 4 ulp and honour special values, with or without a vector library."""
 
+from math import erf as exact_erf
+
 import numpy as np
 import pytest
+from scipy import special
 
 import tuner
 from tuner import pipeline
@@ -117,3 +120,16 @@ def test_integers_convert_to_floats_exactly_in_a_vector_loop():
     result = Kernel(toolchain.build(source), prepared.interface)(prepared.inputs)
     assert result.tobytes() == converted(k).tobytes()
     assert toolchain.vectorised_lines(source)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_error_function(dtype):
+    def both(x):
+        return special.erf(x), special.erfc(x / 8)
+
+    with np.errstate(all="ignore"):
+        x = np.r_[samples(dtype, 0), np.linspace(-4.2, 4.2, 200_001).astype(dtype)]
+    prepared, source = vectorised(both, (x,))
+    erf, erfc = Kernel(toolchain.build(source), prepared.interface)(prepared.inputs)
+    assert ulps(erf, np.vectorize(exact_erf)(x.astype(float))) <= 4
+    np.testing.assert_allclose(erfc, special.erfc(x / 8), rtol=1e-5, atol=1e-36)

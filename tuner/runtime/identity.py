@@ -32,6 +32,9 @@ LIBRARIES = frozenset(
 )
 """Packages whose functions the compiler knows by name, and whose attributes never change."""
 
+SPECIAL = ("erf", "erfc")
+"""The functions of `scipy.special` that it knows."""
+
 
 _ACCELERATED = ("heapq", "bisect", "functools", "operator")
 """Their functions name a module in C as their own."""
@@ -92,6 +95,8 @@ def library_name(value: object) -> str | None:
     name = getattr(value, "__name__", None) if callable(value) else None
     if not isinstance(name, str):
         return None
+    if name in SPECIAL and getattr(sys.modules.get("scipy.special"), name, None) is value:
+        return f"scipy.special:{name}"
     for home in (getattr(value, "__module__", None), "numpy", "numpy.random", *_ACCELERATED):
         known = isinstance(home, str) and home.split(".")[0] in LIBRARIES
         if known and vars(sys.modules.get(str(home), builtins)).get(name) is value:

@@ -106,6 +106,11 @@ TEMPLATES = {
     s = $hypot(x, w);
     return $select(s == h, $K(0), s - h);""",
 }
+SINGLE_TEMPLATES = {
+    "erf": """$T x | $T z = $first_min($absolute(x), $K(4)), zz = z * z;
+    return $copysign($tame_expm1(-$fma(z, $erf_series, z)), x);""",
+}
+"""In double precision their polynomials would be too long."""
 COMPLEX_TEMPLATES = {
     "exp": f"""$T x | $R size = $any(x.re != 0) ? $exp(x.re) : $K(1);
     $T y = {{size * $cos(x.im), size * $sin(x.im)}};
@@ -135,6 +140,12 @@ _SERIES = {
     "arctan_series": _Series(lambda k: (-1) ** (k + 1) / (2 * k + 3), 0, 0.172, 5, 11),
 }
 
+_ERF = (
+    *(0.128379207, 0.636616491, 0.102814451, -0.0193218277),
+    *(0.000205867829, 0.00125164044, -0.000380964148, 4.07030749e-05),
+)
+"""`-log(erfc(z)) / z - 1` up to 4, with the least relative error in `erf`: 3.6e-8."""
+
 
 def _economised(series: _Series, terms: int) -> list[float]:
     """Nearly the best polynomial: Chebyshev polynomials cancel the highest terms, one by one."""
@@ -161,6 +172,8 @@ def _polynomial(coefficients: list[float]) -> str:
 @functools.cache
 def series(name: str, dtype: DType) -> str | None:
     """The template of a polynomial, if that is what `name` stands for."""
+    if name == "erf_series":
+        return _polynomial(list(_ERF))
     if (found := _SERIES.get(name)) is None:
         return None
     return _polynomial(_economised(found, found.single if dtype == "float32" else found.double))

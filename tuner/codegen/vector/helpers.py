@@ -274,7 +274,10 @@ class Helpers:
 
 
 _REAL_FLOAT, _REAL_INTEGER = _REAL | _FLOAT, _REAL | _INTEGER
+_SINGLE = _REAL_FLOAT | elementary.SINGLE_TEMPLATES
 
 
 def _templates(dtype: DType) -> dict[str, str]:
+    if dtype == "float32":
+        return _SINGLE
     return _COMPLEX if is_complex(dtype) else _REAL_FLOAT if is_float(dtype) else _REAL_INTEGER

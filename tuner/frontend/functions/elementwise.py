@@ -11,10 +11,21 @@ from tuner.frontend import arrays, indexing, scalars, ufuncs
 from tuner.frontend.arrays import Operand
 from tuner.frontend.builder import Builder
 from tuner.frontend.functions import arguments
-from tuner.frontend.functions.table import NUMERIC, members, row
+from tuner.frontend.functions.table import NUMERIC, ROWS, Row, members, row
 from tuner.frontend.values import Array, Raises, Refusal, Scalar, Value
+from tuner.runtime.identity import SPECIAL
 from tuner.transforms import build
-from tuner.transforms.expr import BOOL, ITEMSIZE, ONE, Buffer, Const, Expr, is_complex, real_part
+from tuner.transforms.expr import (
+    BOOL,
+    ITEMSIZE,
+    ONE,
+    Buffer,
+    Const,
+    Expr,
+    is_complex,
+    is_float,
+    real_part,
+)
 from tuner.transforms.ir import Alias
 
 
@@ -44,6 +55,19 @@ def _ufunc(
 
 for _name in sorted(ufuncs.SUPPORTED):
     row(getattr(np, _name))(functools.partial(_ufunc, _name))
+
+
+def _special(name: str, b: Builder, x: Value, /) -> Operand:
+    operand = arrays.as_operand(b, x)
+    if not is_float(operand.dtype):
+        raise Refusal(f"scipy.special.{name} of {operand.dtype} is not supported", "pass floats")
+    return arrays.mapped(b, lambda element: build.op(name, [element]), operand)
+
+
+for _name in SPECIAL:
+    ROWS[f"scipy.special:{_name}"] = Row(
+        f"scipy.special.{_name}", functools.partial(_special, _name)
+    )
 
 
 def common_dtype(*operands: Operand) -> str:
