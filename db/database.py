@@ -11,6 +11,7 @@ from tuner.db.location import Choice, resolve
 from tuner.db.records import (
     OK,
     CaseRecord,
+    DecisionRecord,
     EmbeddingRecord,
     MachineRecord,
     MeasurementRecord,
@@ -39,8 +40,9 @@ _TABLES: dict[type[Record], sa.Table] = {
     MeasurementRecord: schema.measurements,
     TuningRecord: schema.tunings,
     RemarkRecord: schema.remarks,
+    DecisionRecord: schema.decisions,
 }
-_REPLACED = (schema.embeddings, schema.tunings, schema.remarks)
+_REPLACED = (schema.embeddings, schema.tunings, schema.remarks, schema.decisions)
 _KEYS_PER_QUERY = 500
 
 _TIMINGS = sa.select(
@@ -82,8 +84,8 @@ class Database:
     def add(self, *records: Record) -> None:
         """Store records of any kinds, in any order: all of them or none.
 
-        An embedding, a tuning or a remark replaces the one with the same identity. Any other record
-        that is already stored stays as it is.
+        An embedding, a tuning, a remark or a decision replaces the one with the same identity. Any
+        other record that is already stored stays as it is.
         """
         batches: dict[sa.Table, dict[tuple[Any, ...], rows.Row]] = {t: {} for t in _TABLES.values()}
         for record in records:
@@ -137,6 +139,12 @@ class Database:
 
     def remarks(self) -> list[RemarkRecord]:
         return self._select(schema.remarks, lambda row: RemarkRecord(**row))
+
+    def decisions(
+        self, kind: str, machine: str | None = None, key: str | None = None
+    ) -> list[DecisionRecord]:
+        where = _equal(schema.decisions, kind=kind, machine=machine, key=key)
+        return self._select(schema.decisions, lambda row: DecisionRecord(**row), where=where)
 
     def replace_graphs(self, graphs: Mapping[str, str]) -> None:
         """Give cases, by key, new graphs. The embeddings of their old ones are dropped."""

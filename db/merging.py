@@ -18,6 +18,8 @@ from tuner.db.store import Store
 _BATCH = 500
 _TABLES = schema.metadata.sorted_tables
 """Each follows those it refers to."""
+_ADDED = {"remarks": "0002", "decisions": "0003"}
+"""The revisions that brought the later tables."""
 
 
 def merge(sources: Sequence[Choice], target: Choice = None) -> list[tuple[str, Counter[str]]]:
@@ -102,10 +104,11 @@ def _batches(source: Store) -> Generator[tuple[sa.Table, list[rows.Row]], None, 
     keys: dict[str, set[str]] = {}
     try:
         with source.transaction() as connection:
-            is_first = source.revision(connection) == "0001"
+            revision = source.revision(connection) or ""
+            is_first = revision == "0001"
             for table in _TABLES:
                 # A source is only read, so an older one is taken as its upgrade would leave it.
-                if is_first and table is schema.remarks:
+                if revision < _ADDED.get(table.name, ""):
                     continue
                 columns = (
                     sa.null().label(c.name) if is_first and c is schema.tunings.c.account else c

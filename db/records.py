@@ -173,6 +173,18 @@ class RemarkRecord:
     """JSON text."""
 
 
+@dataclass(frozen=True, slots=True)
+class DecisionRecord:
+    """A choice that was searched for or measured, and that is no recipe."""
+
+    key: str
+    """A digest of the question."""
+    machine: str
+    kind: str
+    text: str
+    """JSON text."""
+
+
 Record: TypeAlias = (
     MachineRecord
     | SubgraphRecord
@@ -182,6 +194,7 @@ Record: TypeAlias = (
     | MeasurementRecord
     | TuningRecord
     | RemarkRecord
+    | DecisionRecord
 )
 
 

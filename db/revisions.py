@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from tuner.db.errors import DatabaseError
 
 VERSION_TABLE = "tuner_version"
-REVISIONS = ("0001", "0002")
+REVISIONS = ("0001", "0002", "0003")
 HEAD = REVISIONS[-1]
 
 CHOOSE_ANOTHER = "choose another with --db or $TUNER_DB"

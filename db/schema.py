@@ -111,3 +111,12 @@ remarks = Table(
     Column("function", Text, nullable=False),
     Column("account", Text, nullable=False),
 )
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("machine", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("text", Text, nullable=False),
+)

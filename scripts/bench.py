@@ -12,4 +12,6 @@ from benchmarks.gpu import command as on_gpu
 if __name__ == "__main__":
     flags = {word.partition("=")[0] for word in sys.argv}
     suite = on_gpu if "--target" in flags else gradients if "--gradients" in flags else command
+    if "--models" in flags:
+        from benchmarks.models import command as suite
     sys.exit(suite.main(sys.argv[1:]))

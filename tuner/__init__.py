@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Callable
 from typing import Any, Literal, overload
@@ -28,6 +29,14 @@ __all__ = [
 
 _Database = str | os.PathLike[str] | None
 _Math = Literal["exact", "safe", "fast"]
+_ON_DEMAND = ("models", "onnx")
+"""Public subpackages that import PyTorch."""
+
+
+def __getattr__(name: str) -> Any:
+    if name in _ON_DEMAND:
+        return importlib.import_module(f"tuner.{name}")
+    raise AttributeError(f"module 'tuner' has no attribute {name!r}")
 
 
 @overload

@@ -1,0 +1,1 @@
+"""PyTorch and ONNX models against eager PyTorch, Inductor and ONNX Runtime."""
