@@ -55,7 +55,9 @@ class Result:
         return min(self.seconds[peer] for peer in peers) / self.seconds["ours"]
 
 
-def _torch_calls(suite: str, name: str, options: dict[str, Any]) -> tuple[dict[str, Call], set[int]]:
+def _torch_calls(
+    suite: str, name: str, options: dict[str, Any]
+) -> tuple[dict[str, Call], set[int]]:
     """Also the addresses of the weights."""
     torch.manual_seed(0)
     model, inputs = _SUITES[suite][name](False)
@@ -161,7 +163,9 @@ def main(arguments: Sequence[str]) -> int:
         if key not in kept:
             spawning = multiprocessing.get_context("spawn")
             with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1, spawning) as pool:
-                kept[key] = asdict(pool.submit(measure, options.models, name, options, scratch).result())
+                kept[key] = asdict(
+                    pool.submit(measure, options.models, name, options, scratch).result()
+                )
             if journal:
                 journal.with_suffix(".partial").write_text(json.dumps(kept, indent=1))
                 journal.with_suffix(".partial").replace(journal)
@@ -171,5 +175,7 @@ def main(arguments: Sequence[str]) -> int:
     for group in dict.fromkeys([*((peer,) for peer in peers), tuple(peers)]):
         ratios = [result.speedup(*group) for result in results]
         mean, label = statistics.geometric_mean(ratios), " and ".join(group)
-        print(f"{'the faster of ' * (len(group) > 1)}{label}: {mean:.2f}x, worst {min(ratios):.2f}x")
+        print(
+            f"{'the faster of ' * (len(group) > 1)}{label}: {mean:.2f}x, worst {min(ratios):.2f}x"
+        )
     return int(not all(result.error < _TOLERANCE for result in results))

@@ -76,9 +76,16 @@ def _settings(
     )
 
 
+def _dimension(text: str) -> tuple[str, int]:
+    name, _, extent = text.rpartition("=")
+    if not name or not extent.isdecimal():
+        raise Stop(f"--dim {text}: write a name and a whole number, as in --dim batch=8")
+    return name, int(extent)
+
+
 def tune(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="DIR|FILE...", help="Folders, or Python files.")
+        list[Path], typer.Argument(metavar="DIR|FILE...", help="Folders, or .py and .onnx files.")
     ],
     run: Annotated[
         str | None,
@@ -100,6 +107,10 @@ def tune(
     target: TargetOption = None,
     math: MathOption = None,
     only: OnlyOption = None,
+    dim: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=N", help="An extent for a symbolic dimension of ONNX models."),
+    ] = None,
     db: DatabaseOption = None,
     json: JsonOption = False,
     verbose: VerboseOption = False,
@@ -141,6 +152,7 @@ def tune(
         given.target,
         given.exclude,
         is_db_given=bool(db),
+        dims=tuple(map(_dimension, dim or ())),
     )
     return tuning.run(paths, only or (), options, json, run)
 

@@ -58,6 +58,7 @@ class Lead:
 @dataclass(slots=True)
 class Findings:
     sources: list[Source] = field(default_factory=list)
+    models: list[Path] = field(default_factory=list)
     leads: list[Lead] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -66,12 +67,15 @@ def discover(
     paths: Sequence[Path], only: Collection[str] = (), exclude: Collection[str] = ()
 ) -> Findings:
     findings = Findings()
-    files = python_files(paths, exclude, findings.problems)
-    for part in _read_all(files, only):
+    files = python_files(paths, exclude, findings.problems, (".py", ".onnx"))
+    models = [path for path, _ in files if path.suffix == ".onnx"]
+    findings.models = [one for one in models if not only or {one.name, one.stem} & set(only)]
+    for part in _read_all([pair for pair in files if pair[0].suffix == ".py"], only):
         findings.sources += part.sources
         findings.leads += part.leads
         findings.problems += part.problems
     found = {name for source in findings.sources for name in source.functions}
+    found |= {name for model in models for name in (model.name, model.stem)}
     findings.problems += [
         f"--only {name}: found no function of that name with an {PREFIX}{name}()"
         for name in only
@@ -81,7 +85,10 @@ def discover(
 
 
 def python_files(
-    paths: Sequence[Path], exclude: Collection[str], problems: list[str]
+    paths: Sequence[Path],
+    exclude: Collection[str],
+    problems: list[str],
+    endings: tuple[str, ...] = (".py",),
 ) -> list[tuple[Path, Path]]:
     """Each file once, with the folder that the user named for it, or its own."""
     found: dict[str, tuple[Path, Path]] = {}
@@ -90,12 +97,14 @@ def python_files(
         if not os.path.exists(path):
             problems.append(f"{given}: no such file or folder")
         elif path.is_dir():
-            for file in _files_under(path, exclude, problems):
+            for file in _files_under(path, exclude, problems, endings):
                 found.setdefault(os.path.realpath(file), (file, path))
-        elif path.suffix == ".py":
+        elif path.suffix in endings:
             found.setdefault(os.path.realpath(path), (path, path.parent))
         else:
-            problems.append(f"{given}: not a Python file")
+            problems.append(
+                f"{given}: not a Python file" + " or an ONNX model" * (".onnx" in endings)
+            )
     return list(found.values())
 
 
@@ -105,7 +114,9 @@ def is_excluded(path: str | Path, patterns: Collection[str]) -> bool:
     return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns for name in names)
 
 
-def _files_under(folder: Path, exclude: Collection[str], problems: list[str]) -> Iterator[Path]:
+def _files_under(
+    folder: Path, exclude: Collection[str], problems: list[str], endings: tuple[str, ...]
+) -> Iterator[Path]:
     """Links to folders are not followed, so a loop of them does no harm."""
 
     def unreadable(error: OSError) -> None:
@@ -113,7 +124,7 @@ def _files_under(folder: Path, exclude: Collection[str], problems: list[str]) ->
 
     for parent, folders, files in os.walk(folder, onerror=unreadable):
         folders[:] = sorted(name for name in folders if not _skipped(Path(parent, name), exclude))
-        for name in sorted(name for name in files if name.endswith(".py") and name[0] != "."):
+        for name in sorted(name for name in files if name.endswith(endings) and name[0] != "."):
             if os.path.isfile(path := Path(parent, name)) and not is_excluded(path, exclude):
                 yield path
 

@@ -13,6 +13,7 @@ from tuner.cli.discovery import PREFIX, Findings, Source, discover, is_excluded
 from tuner.cli.failures import explain
 from tuner.cli.loading import Example, LoadError, example_of, imported
 from tuner.cli.terminal import Bar, ExitCode, Stop, output_diverted, say
+from tuner.cli.tuning_models import tune_model
 from tuner.db import location
 from tuner.db.database import Database
 from tuner.partial.driver import Driver, Splitter, Stretch
@@ -45,6 +46,8 @@ class Options:
     """Patterns of absolute paths."""
     is_db_given: bool = False
     """Whether `--db` named it, and so overrides a decorator's."""
+    dims: tuple[tuple[str, int], ...] = ()
+    """Extents for the symbolic dimensions of ONNX models."""
 
     @property
     def for_calls(self) -> runtime.Options:
@@ -65,9 +68,7 @@ def run(
     tuned: Iterator[results.Row]
     if command is None:
         findings = discover(paths, only, options.exclude)
-        tuned = (
-            row for source in findings.sources for row in _tune_file(source, options, findings)
-        )
+        tuned = _tune_found(findings, options)
         nothing = f"no function f here has an {PREFIX}f() beside it (hint: use --run)"
     elif missing := [path for path in paths if not path.exists()]:
         raise Stop(f"{missing[0]}: no such file or folder")
@@ -134,6 +135,14 @@ def _tune_call(
 
 
 # From examples
+
+
+def _tune_found(findings: Findings, options: Options) -> Iterator[results.Row]:
+    for source in findings.sources:
+        yield from _tune_file(source, options, findings)
+    for path in findings.models:
+        limits = options.trials, options.budget, dict(options.dims)
+        yield results.Row(path, tune_model(path, options.for_calls, *limits))
 
 
 def _tune_file(source: Source, options: Options, findings: Findings) -> Iterator[results.Row]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._subclasses.fake_tensor import is_fake
 
 from tuner.gradients.products import vjp
 from tuner.runtime.options import Options
@@ -42,7 +43,17 @@ def operation(function: Callable[..., Any], options: Options) -> Callable[..., A
             return tuple(map(found.get, range(len(ctx.needs_input_grad))))
 
     Tuned.__name__ = Tuned.__qualname__ = getattr(function, "__name__", "Tuned")
-    return Tuned.apply
+
+    @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+    def apply(*args: Any) -> Any:
+        if not any(map(is_fake, args)):
+            return Tuned.apply(*args)  # type: ignore[no-untyped-call]
+        from tuner.models.supplied import traced
+
+        return traced(function, options, args)
+
+    apply.__name__ = Tuned.__name__
+    return apply  # type: ignore[no-any-return]
 
 
 def _tensor(result: Any, arguments: tuple[Any, ...]) -> torch.Tensor:

@@ -112,7 +112,7 @@ def _source(node: Node) -> object:
     if "original_aten" not in node.meta:
         return node
     origins = [origin.name for origin in node.meta.get("from_node", ())]
-    return node.meta["original_aten"], node.meta.get("seq_nr"), *origins
+    return _name(node), node.meta.get("seq_nr"), *origins
 
 
 def _own_name(node: Node) -> str:

@@ -19,15 +19,12 @@ from tuner.models.writing import write
 
 
 def assemble(
-    module: GraphModule, settings: Settings, title: str | None, frozen: Collection[Node] = ()
-) -> GraphModule:
-    """It edits the module. The result takes one list of the inputs, which it empties.
-
-    A graph without a `title` is left out of the accounts.
-    """
+    module: GraphModule, settings: Settings, title: str, frozen: Collection[Node] = ()
+) -> tuple[GraphModule, accounts.Closed]:
+    """It edits the module. The result takes one list of the inputs, which it empties."""
     graph = module.graph
     rewrites.rewrite(graph, frozen, settings.options.math)
-    account = accounts.Account(title or "", graph)
+    account = accounts.Account(title, graph)
     if folded := folding.foldable(graph, frozen):
         _fold(folded)
         account.folded.update(folded)
@@ -46,9 +43,7 @@ def assemble(
             copies[unit[0]] = _directly(new.node_copy(unit[0], copies.__getitem__))
     _drop_unused_views(new)
     new.set_codegen(torch.fx.graph._BoxedCodeGen())
-    if title:
-        accounts.record(account.closed())
-    return GraphModule(module, new)
+    return GraphModule(module, new), account.closed()
 
 
 def _invoke(graph: Graph, call: Callable[..., Any], inputs: Sequence[Node]) -> Node:

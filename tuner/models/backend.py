@@ -9,7 +9,7 @@ from typing import Any
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
 
-from tuner.models import differentiation, settings
+from tuner.models import differentiation, reversal, settings
 
 _numbers = itertools.count(1)
 
@@ -25,5 +25,6 @@ def backend(
     if mode not in (None, "default"):
         raise ValueError(f'there is no mode {mode!r}; for a search, pass options={{"trials": 15}}')
     chosen = settings.parse(options or {})
+    reversal.choose(module, chosen)
     stages = differentiation.stages(chosen, f"graph {next(_numbers)}")
     return aot_autograd(**stages)(module, example_inputs)

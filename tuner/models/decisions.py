@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from tuner.db import DatabaseError, location
@@ -31,16 +30,9 @@ class Decision:
         self.answer = self._read()
 
     def _read(self) -> dict[str, Any]:
+        found = _stored(self._db, self._kind, self._machine, self._key)
         try:
-            place = location.resolve(self._db)
-            if isinstance(place, Path) and not place.exists():
-                return {}
-            with Database(place) as database:
-                found = database.decisions(self._kind, self._machine, self._key)
             answer = json.loads(found[0].text) if found else {}
-        except DatabaseError as error:
-            warn_once(error.name, f"{error}; going on without it")
-            return {}
         except (ValueError, RecursionError):
             return {}
         return answer if isinstance(answer, dict) and type(answer.get("trials")) is int else {}
@@ -68,6 +60,24 @@ class Decision:
     @property
     def is_ours(self) -> bool:
         return self.answer.get("ours") is True
+
+
+def any_made(kind: str, options: Options) -> bool:
+    return bool(_stored(options.db, kind, targets.key_of(targets.device_of(options.target))))
+
+
+def _stored(
+    db: location.Choice, kind: str, machine: str, key: str | None = None
+) -> list[DecisionRecord]:
+    """Asking creates no database."""
+    try:
+        if not location.exists(place := location.resolve(db)):
+            return []
+        with Database(place) as database:
+            return database.decisions(kind, machine, key)
+    except DatabaseError as error:
+        warn_once(error.name, f"{error}; going on without it")
+        return []
 
 
 def _least_seconds(contenders: Sequence[Callable[[], object]]) -> list[float]:

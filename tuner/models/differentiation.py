@@ -9,13 +9,13 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
 
-from tuner.models import decompositions, layouts
+from tuner.models import accounts, decompositions, layouts
 from tuner.models.assembly import assemble
 from tuner.models.settings import Settings
 
 
 def stages(settings: Settings, title: str | None) -> dict[str, Any]:
-    """What AOTAutograd takes to compile with us."""
+    """What AOTAutograd takes to compile with us. Without a `title`, no account is kept."""
 
     def compiler(stage: str) -> Callable[[GraphModule, Any], Callable[..., Any]]:
         def run(module: GraphModule, inputs: Any) -> Callable[..., Any]:
@@ -23,7 +23,10 @@ def stages(settings: Settings, title: str | None) -> dict[str, Any]:
             if stage == "inference":
                 layouts.channels_last(module.graph)
                 frozen = _weights(module) if settings.freeze else ()
-            return _boxed(assemble(module, settings, title and f"{title}, {stage}", frozen))
+            assembled, account = assemble(module, settings, f"{title}, {stage}", frozen)
+            if title:
+                accounts.record(account)
+            return _boxed(assembled)
 
         return run
 

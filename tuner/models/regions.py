@@ -15,7 +15,7 @@ from tuner.models.decisions import Decision
 from tuner.models.exchange import lent, taken
 from tuner.models.settings import Settings
 from tuner.models.writing import function_of
-from tuner.runtime import targets
+from tuner.runtime import targets, trees
 from tuner.runtime.device.errors import DeviceError
 from tuner.runtime.dispatch import Function
 from tuner.runtime.kernel import Failed, Rejected
@@ -111,7 +111,7 @@ def search(
     from tuner.db import DatabaseError
     from tuner.search.stored import size_class
 
-    arrays = [one for one in values if isinstance(one, np.ndarray)]
+    arrays = [one for _, one in trees.leaves(values) if isinstance(one, np.ndarray)]
     size, trials = sum(one.nbytes for one in arrays), settings.options.trials
     if size < _WORTH_A_SEARCH:
         return
@@ -127,6 +127,7 @@ def search(
                 db=options.db,
                 math=options.math,
                 trials=trials,
+                budget=settings.budget,
                 device=targets.device_of(options.target),
                 name=name,
                 derivative=options.derivative,

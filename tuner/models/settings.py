@@ -19,6 +19,8 @@ class Settings:
     options: Options
     freeze: bool = False
     backward: Literal["auto", "own", "torch"] = "auto"
+    budget: float | None = None
+    """Seconds after which the search for one region ends early."""
 
     def for_device(self, kind: str) -> Options:
         """For compiling without a search. Tensors on a GPU stay there, whatever the target."""

@@ -40,9 +40,10 @@ class _Listed(tuple[str, ...]):
         return f"({', '.join(self)}{',' * (len(self) == 1)})"
 
 
-def write(members: Sequence[Node], outputs: Sequence[Node]) -> Written:
-    writer = _Writer(members, outputs)
-    for node in members:
+def write(members: Sequence[Node], outputs: Sequence[Node], inputs: Sequence[Node] = ()) -> Written:
+    """Given `inputs`, it takes those and no others."""
+    writer = _Writer(members, outputs, bool(inputs))
+    for node in (*inputs, *members):
         writer.name(node)
     results = format(_Listed(map(writer.name, outputs)))
     parameters = ", ".join(map(writer.name, writer.inputs))
@@ -61,7 +62,8 @@ def function_of(text: str) -> FunctionType:
 
 
 class _Writer:
-    def __init__(self, members: Sequence[Node], outputs: Sequence[Node]) -> None:
+    def __init__(self, members: Sequence[Node], outputs: Sequence[Node], is_whole: bool) -> None:
+        self._is_whole = is_whole
         self._members, self._outputs = set(members), set(outputs)
         self._names: dict[Node, str] = {}
         self.inputs: list[Node] = []
@@ -84,7 +86,8 @@ class _Writer:
     def _looks_through(self, node: Node) -> bool:
         """An input is reshaped beforehand, for the compiler to see one array under one name."""
         is_reshape = graphs.packet(node) in (aten.view, aten._unsafe_view)
-        return sort_of(node) == "view" and (not is_reshape or graphs.owner(node) in self._members)
+        is_inside = self._is_whole or graphs.owner(node) in self._members
+        return sort_of(node) == "view" and (is_inside or not is_reshape)
 
     def _expression(self, node: Node) -> str:
         if graphs.is_item(node):
