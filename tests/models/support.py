@@ -41,12 +41,16 @@ def assert_close(actual, expected, tolerance=2e-5):
 
 
 def steps(tensor):
-    return [step for size, step in zip(tensor.shape, tensor.stride(), strict=True) if size > 1]
+    return [
+        step
+        for size, step in zip(tensor.shape, tensor.stride(), strict=True)
+        if size > 1 and tensor.numel()
+    ]
 
 
 def agree(function, *inputs, fast=None, tolerance=2e-5, **options):
     """Values, gradients, changes to the inputs, and the strides of the results."""
-    fast = fast or compiled(function, **options)
+    fast = compiled(function, **options) if fast is None else fast
     parameters = list(function.parameters()) if isinstance(function, torch.nn.Module) else []
     actual, expected = (observed(one, inputs, parameters) for one in (fast, function))
     assert_close(actual, expected, tolerance)

@@ -40,7 +40,8 @@ def test_special_values():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_activations_and_their_slopes(dtype):
     x = torch.cat([SPECIAL[:-3], 4 * normal(50, grad=False)]).to(dtype).requires_grad_()
-    assert not agree(activations, x).in_torch
+    # PyTorch's own slope of hardsigmoid has single precision.
+    assert not agree(activations, x, tolerance=2e-5 if dtype == torch.float32 else 0.1).in_torch
 
 
 def promotions(small, whole, real, flag, point):
@@ -62,7 +63,7 @@ def test_types_follow_pytorch():
         torch.arange(-7, 11, 3, dtype=torch.int32),
     )
     point = torch.tensor(0.1, dtype=torch.float64)
-    assert not agree(promotions, small, whole, 5 * normal(6), whole > 0, point).in_torch
+    assert not agree(promotions, small, whole, 5 * normal(6, grad=False), whole > 0, point).in_torch
 
 
 def reductions(x):
@@ -106,7 +107,7 @@ def indexing(x):
         x[:, -rows, rows],
         F.embedding(index, x[0], 1),
     )
-    return taken, changed, x.scatter(1, index, 2.5), x.scatter_add(1, index, 2 * x)
+    return taken, changed, x.scatter(1, index, 2.5), x.scatter_add(1, index, 2 * x[:, 2:])
 
 
 def windows(x):
@@ -126,7 +127,7 @@ def losses(x):
 @pytest.mark.parametrize("function", [reductions, views, indexing, windows, losses])
 def test_forward_and_backward(function):
     left = agree(function, normal(3, 4, 5)).in_torch
-    assert all(name.endswith("_backward") or name == "sym_size" for name in left), left
+    assert all(name.endswith("_backward") for name in left), left
 
 
 def test_a_window_of_nothing_but_minus_infinity_or_with_nan():

@@ -12,11 +12,9 @@ from torch.fx import Graph, Node
 
 from tuner.models import graphs
 from tuner.models.contests import Contest
-from tuner.models.graphs import aten
 from tuner.models.lowering import is_library, sort_of
 from tuner.models.regions import Region
 
-_NO_WORK = (aten.empty, aten.empty_strided, aten.empty_permuted, aten.empty_like)
 _MOST_NAMES = 4
 
 _log = logging.getLogger(__name__)
@@ -103,7 +101,11 @@ class Account:
 
 def _works(node: Node) -> bool:
     is_call = node.op == "call_function" and not graphs.is_item(node)
-    is_idle = graphs.is_alias(node) or graphs.packet(node) in _NO_WORK or sort_of(node) == "view"
+    is_idle = (
+        graphs.is_alias(node)
+        or graphs.packet(node) in graphs.ALLOCATIONS
+        or sort_of(node) == "view"
+    )
     return is_call and not is_idle and bool(graphs.tensors(graphs.value(node)))
 
 

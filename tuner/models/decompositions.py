@@ -170,6 +170,16 @@ def _var_mean(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bo
     return variance, mean if keepdim else mean.squeeze(axes)
 
 
+@_rule(aten.constant_pad_nd.default)
+def _cropped(x: Tensor, widths: Sequence[int], value: float = 0) -> Any:
+    """Negative widths, as in the backward pass of a padding."""
+    if not all(type(n) is int for n in widths) or min(widths, default=0) >= 0:
+        return NotImplemented
+    for k, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):
+        x = x.narrow(-1 - k, max(-before, 0), x.shape[-1 - k] + min(before, 0) + min(after, 0))
+    return aten.constant_pad_nd(x, [max(n, 0) for n in widths], value)
+
+
 @_rule(aten.split_with_sizes.default)
 def _split_with_sizes(x: Tensor, sizes: Sequence[int], dim: int = 0) -> list[Tensor]:
     edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))

@@ -18,10 +18,6 @@ def _turned_back(x: Array, axes: Sizes) -> Array:
     return np.moveaxis(x, tuple(range(x.ndim)), axes)
 
 
-def _along(axis: int, part: Any) -> tuple[Any, ...]:
-    return (slice(None),) * axis + (part,)
-
-
 def laid_out(x: Array, axes: Sizes) -> Array:
     return _turned_back(np.ascontiguousarray(x.transpose(axes)), axes)
 
@@ -70,8 +66,8 @@ def put(x: Array, where: Any, source: Any, adds: bool) -> Array:
     return out
 
 
-def put_along(x: Array, axis: int, part: Any, source: Array) -> Array:
-    return put(x, _along(axis, part), source, False)
+def put_along(x: Array, axis: int, part: Any, source: Array, adds: bool) -> Array:
+    return put(x, (slice(None),) * axis + (part,), source, adds)
 
 
 def summed_rows(rows: Array, index: Array, count: int, skipped: int) -> Array:

@@ -14,8 +14,8 @@ from tuner.models.assembly import assemble
 from tuner.models.settings import Settings
 
 
-def stages(settings: Settings, title: str | None) -> dict[str, Any]:
-    """What AOTAutograd takes to compile with us. Without a `title`, no account is kept."""
+def stages(settings: Settings, title: str) -> dict[str, Any]:
+    """What AOTAutograd takes to compile with us."""
 
     def compiler(stage: str) -> Callable[[GraphModule, Any], Callable[..., Any]]:
         def run(module: GraphModule, inputs: Any) -> Callable[..., Any]:
@@ -24,8 +24,7 @@ def stages(settings: Settings, title: str | None) -> dict[str, Any]:
                 layouts.channels_last(module.graph)
                 frozen = _weights(module) if settings.freeze else ()
             assembled, account = assemble(module, settings, f"{title}, {stage}", frozen)
-            if title:
-                accounts.record(account)
+            accounts.record(account)
             return _boxed(assembled)
 
         return run
@@ -34,7 +33,7 @@ def stages(settings: Settings, title: str | None) -> dict[str, Any]:
         "fw_compiler": compiler("forward"),
         "bw_compiler": compiler("backward"),
         "inference_compiler": compiler("inference"),
-        "partition_fn": _partition,
+        "partition_fn": partition,
         "decompositions": decompositions.table(),
     }
 
@@ -49,7 +48,7 @@ def _boxed(module: GraphModule) -> Callable[..., Any]:
     return call
 
 
-def _partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:
+def partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:
     """Saves the least for the backward pass, which recomputes what fuses into it."""
     layouts.channels_last(joint.graph)
     joint.recompile()

@@ -13,7 +13,6 @@ from tuner.models.graphs import aten, value
 
 _FREE = (aten.full, aten.scalar_tensor)
 """Fused, these cost less than reading their results would."""
-_ALLOCATIONS = (aten.empty, aten.empty_strided, aten.empty_permuted, aten.empty_like)
 _GROWTH = 1 << 20
 """Elements by which a folded value may exceed its operands."""
 
@@ -27,7 +26,7 @@ def constants(graph: Graph, frozen: Collection[Node]) -> set[Node]:
         results = graphs.tensors(value(node))
         is_fixed = results and all(type(n) is int for one in results for n in one.shape)
         is_small = graphs.elements(node) <= sum(map(graphs.elements, given)) + _GROWTH
-        if is_fixed and is_small and graphs.packet(node) not in _ALLOCATIONS:
+        if is_fixed and is_small and graphs.packet(node) not in graphs.ALLOCATIONS:
             known.add(node)
     return {node for node in known if graphs.tensors(value(node))}
 

@@ -23,6 +23,11 @@ DTYPES: dict[torch.dtype, str] = {
 }
 """Those that compiled code takes."""
 
+ALLOCATIONS = (
+    *(aten.empty, aten.empty_strided, aten.empty_permuted, aten.empty_like),
+    *(aten.new_empty, aten.new_empty_strided),
+)
+
 _PROVENANCE = (
     "original_aten",
     "seq_nr",

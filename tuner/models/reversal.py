@@ -15,7 +15,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._functorch.aot_autograd import aot_function
 from torch._guards import compile_context, tracing
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule, Node
@@ -23,6 +22,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from tuner.gradients.calls import Compiled
 from tuner.models import accounts, decompositions, differentiation, graphs, grouping, operators
+from tuner.models.assembly import assemble
 from tuner.models.decisions import Decision, any_made
 from tuner.models.exchange import lent
 from tuner.models.lowering import sort_of
@@ -184,20 +184,6 @@ class _Fused:
 
 
 def _wins(fused: _Fused, part: GraphModule, examples: list[Tensor], settings: Settings) -> bool:
-    def step(function: Callable[..., Any]) -> Callable[[], object]:
-        compiled = aot_function(function, **differentiation.stages(settings, None))
-        leaves, seed = (
-            [one for one in examples if one.requires_grad],
-            torch.rand_like(fused.outline(examples)[0]),
-        )
-
-        def both() -> object:
-            with torch.enable_grad():
-                return torch.autograd.grad(compiled(*examples)[0], leaves, seed)
-
-        both()
-        return both
-
     if settings.backward == "own":
         return _is_differentiable(fused, examples)
     if sum(one.numel() for one in examples) < _WORTH_A_CONTEST:
@@ -207,18 +193,57 @@ def _wins(fused: _Fused, part: GraphModule, examples: list[Tensor], settings: Se
     decision = Decision("backward", question, settings.for_device("cpu"))
     if decision.is_open(trials := settings.options.trials):
         if _is_differentiable(fused, examples):
-            number = operators.register(fused)
-            ours = step(lambda *given: operators.apply(list(given), number))
-            decision.contest(trials, ours, step(part))
+            decision.contest(
+                trials, _our_passes(fused, examples), _their_passes(part, examples, settings)
+            )
         else:
             decision.settle(trials, ours=False)
     return decision.is_ours
 
 
-def _is_differentiable(fused: _Fused, examples: list[Tensor]) -> bool:
+def _our_passes(fused: _Fused, examples: list[Tensor]) -> Callable[[], object]:
     wanted = [k for k, one in enumerate(examples) if one.requires_grad]
+    given = [one.detach() for one in examples]
+    seed = torch.rand_like(fused.outline(given)[0])
+
+    def both() -> object:
+        return fused.forward(given), fused.backward(given, [seed], wanted)
+
+    both()
+    return both
+
+
+def _their_passes(
+    part: GraphModule, examples: list[Tensor], settings: Settings
+) -> Callable[[], object]:
+    """PyTorch's graphs, compiled as they would be. The partitioner goes by these parameters' names."""
+
+    def joint(primals: list[Tensor], tangents: list[Tensor]) -> list[Tensor]:
+        (result,) = part(*primals)
+        return [
+            result,
+            *torch.autograd.grad(result, [x for x in primals if x.requires_grad], tangents),
+        ]
+
+    given = [one.detach() for one in examples]
+    seed = torch.rand_like(part(*given)[0])
+    with torch.enable_grad():
+        traced = make_fx(joint, decompositions.table(), "fake")(examples, [seed])
+    traced.graph.set_codegen(torch.fx.CodeGen())
+    halves = differentiation.partition(traced, None, num_fwd_outputs=1)
+    there, back = (assemble(half, settings, "")[0].forward for half in halves)
+
+    def both() -> object:
+        result, *saved = there([*given])
+        return result, back([*saved, seed])
+
+    both()
+    return both
+
+
+def _is_differentiable(fused: _Fused, examples: list[Tensor]) -> bool:
     try:
-        fused.backward(examples, [torch.rand_like(fused.outline(examples)[0])], wanted)
+        _our_passes(fused, examples)
     except (Unsupported, RuntimeError):
         return False
     return True

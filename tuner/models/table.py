@@ -277,8 +277,16 @@ _other(
     "scatter.value", _with_axes("scattered({self}, {dim}, {index}, {value}, False)"), "fib", "value"
 )
 _other("scatter_add", _with_axes("scattered({self}, {dim}, {index}, {src}, True)"), "fi")
-_other("slice_scatter", "put_along({self}, {dim}, slice({start}, {end}, {step}), {src})")
-_other("select_scatter", "put_along({self}, {dim}, {index}, {src})")
+_other("slice_scatter", "put_along({self}, {dim}, slice({start}, {end}, {step}), {src}, False)")
+_other("select_scatter", "put_along({self}, {dim}, {index}, {src}, False)")
+_other(
+    "index_add",
+    when(
+        lambda g: g.self.ndim and g.index.ndim and _is(g.alpha, 1),
+        "put_along({self}, {dim}, unsigned({index}), {source}, True)",
+    ),
+    "fi",
+)
 _other("flip", when(lambda g: g.self.ndim, 'np.flip({self}, {dims}).copy("K")'))
 _other("repeat", when(lambda g: g.repeats, "np.tile({self}, {repeats})"))
 _other(

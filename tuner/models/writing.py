@@ -74,6 +74,8 @@ class _Writer:
         if node in self._names:
             return self._names[node]
         if node in self._members or self._looks_through(node):
+            for given in node.all_input_nodes:
+                self.name(given)
             text = self._finished(node, self._expression(node))
             self._names[node] = f"v{len(self.nodes)}"
             self.lines.append(f"{self._names[node]} = {text}")

@@ -29,10 +29,19 @@ _UNARY: dict[str, Callable[..., Tensor]] = {
     "Sign": lambda x: torch.where(x.isnan(), x, x.sign()),
 }
 BINARY: dict[str, Callable[..., Any]] = {
-    **{"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Equal": operator.eq},
-    **{"Less": operator.lt, "LessOrEqual": operator.le, "Greater": operator.gt},
-    **{"GreaterOrEqual": operator.ge, "And": operator.and_, "Or": operator.or_},
-    **{"Xor": operator.xor, "BitwiseAnd": operator.and_, "BitwiseOr": operator.or_},
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Equal": operator.eq,
+    "Less": operator.lt,
+    "LessOrEqual": operator.le,
+    "Greater": operator.gt,
+    "GreaterOrEqual": operator.ge,
+    "And": operator.and_,
+    "Or": operator.or_,
+    "Xor": operator.xor,
+    "BitwiseAnd": operator.and_,
+    "BitwiseOr": operator.or_,
     "BitwiseXor": operator.xor,
 }
 

@@ -80,10 +80,16 @@ def _product(x: Array, axes: Any = None, keepdims: int = 1, noop_with_empty_axes
 
 
 _RULES: dict[str, Callable[..., Any]] = {
-    **{"Add": _each(operator.add), "Sub": _each(operator.sub), "Mul": _each(operator.mul)},
-    **{"Div": _each(_quotient), "Neg": _each(operator.neg, 1)},
-    **{"Max": _each(torch.sym_max), "Min": _each(torch.sym_min)},
-    **{"Slice": _slice, "Reshape": _reshape, "ReduceProd": _product},
+    "Add": _each(operator.add),
+    "Sub": _each(operator.sub),
+    "Mul": _each(operator.mul),
+    "Div": _each(_quotient),
+    "Neg": _each(operator.neg, 1),
+    "Max": _each(torch.sym_max),
+    "Min": _each(torch.sym_min),
+    "Slice": _slice,
+    "Reshape": _reshape,
+    "ReduceProd": _product,
     "Equal": _each(lambda a, b: bool(a == b)),
     "Less": _each(lambda a, b: bool(a < b)),
     "Greater": _each(lambda a, b: bool(a > b)),
