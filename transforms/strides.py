@@ -38,10 +38,15 @@ def is_stretch(expr: Expr) -> bool:
     return isinstance(expr, Op) and expr.name == "select" and expr.args[1:] == (ZERO, ONE)
 
 
+def _moving(buffer: Buffer) -> list[int]:
+    """Its layout without the axes that only make a vector broadcast over images."""
+    return [k for k in layout(buffer) if buffer.shape[k] != ONE or len(buffer.shape) <= 2]
+
+
 def step_cost(buffer: Buffer, index: tuple[Expr, ...], var: Var) -> int:
     """0 if the element stays put as `var` advances, 1 if it moves to the next, else more."""
     cost = 0
-    for position, dimension in enumerate(layout(buffer)):
+    for position, dimension in enumerate(_moving(buffer)):
         factor = coefficient(walk.rewrite(index[dimension], _unwrapped), var)
         if factor != 0:
             near = FAR if factor is None else min(abs(factor), FAR)

@@ -24,6 +24,7 @@ def assemble(
     """It edits the module. The result takes one list of the inputs, which it empties."""
     graph = module.graph
     rewrites.rewrite(graph, frozen, settings.options.math)
+    grouping.recompute(graph)
     account = accounts.Account(title, graph)
     if folded := folding.foldable(graph, frozen):
         _fold(folded)

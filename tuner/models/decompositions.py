@@ -170,6 +170,11 @@ def _var_mean(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bo
     return variance, mean if keepdim else mean.squeeze(axes)
 
 
+@_rule(aten.var.correction)
+def _variance(x: Tensor, *args: Any, **kwargs: Any) -> Any:
+    return _var_mean(x, *args, **kwargs)[0] if _has_rows(x) else NotImplemented
+
+
 @_rule(aten.constant_pad_nd.default)
 def _cropped(x: Tensor, widths: Sequence[int], value: float = 0) -> Any:
     """Negative widths, as in the backward pass of a padding."""

@@ -5,13 +5,15 @@ Each gives new arrays. Where they differ, PyTorch's meaning holds and not NumPy'
 
 from __future__ import annotations
 
-import itertools
 from typing import Any
 
 import numpy as np
 
 Array = np.ndarray[Any, Any]
 Sizes = tuple[int, ...]
+
+_BITS = 8
+"""Enough for a place along any side of a window."""
 
 
 def _turned_back(x: Array, axes: Sizes) -> Array:
@@ -29,10 +31,13 @@ def counted(x: Array, axes: Sizes) -> int:
     return count
 
 
-def variance(x: Array, axes: Sizes, correction: float, keepdims: bool) -> Any:
-    count = counted(x, axes)
-    apart = x - x.sum(axes, keepdims=True) / count
-    return (apart * apart).sum(axes, keepdims=keepdims) / max(count - correction, 0)
+def column_sums(x: Array, first: Sizes, axes: Sizes, keepdims: bool) -> Any:
+    """For axes that leave the innermost one, along which NumPy adds one row after another.
+
+    Short sums along `first` keep the accuracy, and leave the outer axes free for threads.
+    """
+    partial = x.sum(first, keepdims=True) if first else x
+    return partial.sum(axes, np.float64, keepdims=keepdims).astype(x.dtype)
 
 
 def unsigned(index: Array) -> Array:
@@ -91,50 +96,39 @@ def padded(x: Array, widths: Sizes, axes: Sizes, mode: str, fill: Any) -> Any:
 # Windows over the last two axes. Each of their sizes is a pair.
 
 
-def _taps(
-    x: Array, kernel: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes, axes: Sizes, fill: Any
-) -> list[Array]:
-    """For each place in the window, row by row, what every window has there."""
+def _windows(x: Array, kernel: Sizes, stride: Sizes, padding: Sizes, axes: Sizes, fill: Any) -> Array:
+    """With two more axes, for the places within each window."""
     wide = padded(x, (padding[1], padding[1], padding[0], padding[0]), axes, "constant", fill)
-    rows = (wide.shape[-2] - dilation[0] * (kernel[0] - 1) - 1) // stride[0] + 1
-    columns = (wide.shape[-1] - dilation[1] * (kernel[1] - 1) - 1) // stride[1] + 1
-    return [
-        wide[
-            ...,
-            i * dilation[0] : i * dilation[0] + (rows - 1) * stride[0] + 1 : stride[0],
-            j * dilation[1] : j * dilation[1] + (columns - 1) * stride[1] + 1 : stride[1],
-        ]
-        for i, j in itertools.product(range(kernel[0]), range(kernel[1]))
-    ]
+    every = np.lib.stride_tricks.sliding_window_view(wide, kernel, (-2, -1))  # type: ignore[call-overload]
+    return every[..., :: stride[0], :: stride[1], :, :]  # type: ignore[no-any-return]
 
 
 def window_maxima(
     x: Array, kernel: Sizes, stride: Sizes, padding: Sizes, axes: Sizes
 ) -> tuple[Array, Array]:
     """With the position of each in its plane: of the first, or of the last NaN."""
-    taps = _taps(x, kernel, stride, padding, (1, 1), axes, -np.inf)
-    best, winner = taps[0].copy("K"), np.zeros_like(taps[0], np.int32)
-    for k, tap in enumerate(taps[1:], 1):
-        wins = (tap > best) | np.isnan(tap)
-        best, winner = np.where(wins, tap, best), np.where(wins, np.int32(k), winner)
+    windows = _windows(x, kernel, stride, padding, axes, -np.inf)
+    best = laid_out(windows.max((-2, -1)), axes)
+    rows, columns = np.arange(kernel[0], dtype=np.int32), np.arange(kernel[1], dtype=np.int32)
+    codes = (rows[:, None] << _BITS) + columns
+    ranks = np.where(windows == best[..., None, None], codes, 1 << 2 * _BITS)
+    least = np.where(np.isnan(windows), ~codes, ranks).min((-2, -1))
+    winner = np.where(least < 0, ~least, least)
     # Padding wins only where all is -inf, and then the first element does.
-    row = winner // kernel[1] + (np.arange(best.shape[-2]) * stride[0] - padding[0])[:, None]
-    column = winner % kernel[1] + (np.arange(best.shape[-1]) * stride[1] - padding[1])
+    row = (winner >> _BITS) + (np.arange(best.shape[-2]) * stride[0] - padding[0])[:, None]
+    column = (winner & (1 << _BITS) - 1) + (np.arange(best.shape[-1]) * stride[1] - padding[1])
     return best, np.maximum(row, 0) * x.shape[-1] + np.maximum(column, 0)
 
 
 def window_means(x: Array, kernel: Sizes, stride: Sizes, padding: Sizes, axes: Sizes) -> Any:
-    return sum(_taps(x, kernel, stride, padding, (1, 1), axes, 0)) / (kernel[0] * kernel[1])
+    return _windows(x, kernel, stride, padding, axes, 0).sum((-2, -1)) / (kernel[0] * kernel[1])
 
 
 def depthwise(
     x: Array, weight: Array, bias: Any, stride: Sizes, padding: Sizes, kernel: Sizes, axes: Sizes
-) -> Array:
-    taps = _taps(x, kernel, stride, padding, (1, 1), axes, 0)
-    factors = np.ascontiguousarray(weight.reshape(-1, len(taps)).T)[:, :, None, None]
-    out: Array = taps[0] * factors[0]
-    for k, tap in enumerate(taps[1:], 1):
-        out = out + tap * factors[k]
+) -> Any:
+    factors = laid_out(weight[:, 0], (1, 2, 0))[:, None, None]
+    out = (_windows(x, kernel, stride, padding, axes, 0) * factors).sum((-2, -1))
     return out if bias is None else out + bias[:, None, None]
 
 
@@ -143,8 +137,7 @@ def depthwise_backward(
 ) -> tuple[Array, Array, Array]:
     """For a stride of 1."""
     around = (kernel[0] - 1 - padding[0], kernel[1] - 1 - padding[1])
-    flipped = np.ascontiguousarray(weight[:, :, ::-1, ::-1])
-    taps = _taps(x, kernel, (1, 1), padding, (1, 1), axes, 0)
-    sums = np.stack([(seed * tap).sum((0, 2, 3)) for tap in taps], 1)
-    by_x = depthwise(seed, flipped, None, (1, 1), around, kernel, axes)
-    return by_x, sums.reshape(weight.shape), seed.sum((0, 2, 3))
+    by_x = depthwise(seed, weight[:, :, ::-1, ::-1], None, (1, 1), around, kernel, axes)
+    terms = _windows(x, kernel, (1, 1), padding, axes, 0) * seed[..., None, None]
+    by_weight = column_sums(terms, (2, 3), (0, 2, 3), False)
+    return by_x, by_weight[:, None].copy(), column_sums(seed, (2, 3), (0, 2, 3), False)

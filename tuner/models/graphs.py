@@ -51,9 +51,9 @@ def is_tensor(argument: object) -> bool:
     return isinstance(argument, Node) and isinstance(value(argument), torch.Tensor)
 
 
-def hint(size: int | torch.SymInt) -> int | None:
+def hint(extent: int | torch.SymInt) -> int | None:
     """Its value in the call that is being compiled. None if that depends on the data."""
-    return size.node.hint if isinstance(size, torch.SymInt) else size
+    return extent.node.hint if isinstance(extent, torch.SymInt) else extent
 
 
 def hints(sizes: Iterable[int | torch.SymInt]) -> list[int]:
@@ -62,6 +62,11 @@ def hints(sizes: Iterable[int | torch.SymInt]) -> list[int]:
 
 def elements(node: Node) -> int:
     return max((math.prod(hints(tensor.shape)) for tensor in tensors(value(node))), default=0)
+
+
+def size(node: Node) -> int:
+    """In bytes."""
+    return sum(math.prod(hints(one.shape)) * one.itemsize for one in tensors(value(node)))
 
 
 def same_sizes(first: Sequence[Any], second: Sequence[Any]) -> bool:

@@ -11,7 +11,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from torch.fx import Graph, Node
+from torch.fx import Graph, Node, map_arg
 
 from tuner.models import graphs
 from tuner.models.lowering import sort_of
@@ -20,10 +20,52 @@ Group = tuple[Node, ...]
 
 _LARGEST = 120
 """Operators in a region. Compiling takes more than linear time."""
+_LONGEST_CHAIN = 12
+_WORTH_RECOMPUTING = 1 << 18
+"""Elements. Fewer stay in the caches."""
 
 
 def fusible(graph: Graph) -> set[Node]:
     return {node for node in graph.nodes if sort_of(node) in ("map", "reduction", "other")}
+
+
+def recompute(graph: Graph) -> None:
+    """A short chain from one array is repeated in each region that needs it, and not stored."""
+    ours, sources = fusible(graph), _sources(graph)
+    levels = _levels(sources, ours)
+    copies: dict[tuple[Node, int], Node] = {}
+
+    def is_chained(node: Node) -> bool:
+        """Whether it would be stored only for later regions."""
+        is_map = sort_of(node) == "map" and graphs.elements(node) >= _WORTH_RECOMPUTING
+        return is_map and all(user in ours for user in graphs.consumers(node))
+
+    chained = set(filter(is_chained, sources))
+
+    def chain(node: Node) -> set[Node]:
+        found, waiting = {node}, [node]
+        while waiting and len(found) <= _LONGEST_CHAIN:
+            new = chained.intersection(waiting.pop().all_input_nodes) - found
+            found |= new
+            waiting += new
+        return found
+
+    def copied(node: Node, level: int) -> Node:
+        if node in chained and (node, level) not in copies:
+            args, kwargs = map_arg((node.args, node.kwargs), lambda given: copied(given, level))
+            assert callable(node.target)
+            copies[node, level] = graphs.Editor(node.next, node)(node.target, *args, **kwargs)
+        return copies.get((node, level), node)
+
+    for node in [node for node in sources if node in chained]:
+        later = [user for user in node.users if levels.get(user, -1) > levels[node]]
+        links = chain(node) if later else set()
+        roots = {one for link in links for one in link.all_input_nodes if one not in links}
+        read = sum(graphs.size(root) for root in roots if _is_large(root, node))
+        if len(links) <= _LONGEST_CHAIN and read <= graphs.size(node):
+            for user in later:
+                user.replace_input_with(node, copied(node, levels[user]))
+    graphs.drop_unused(graph)
 
 
 def regions(graph: Graph, ours: Collection[Node]) -> list[Group]:

@@ -93,8 +93,6 @@ def _fields(node: Node) -> dict[str, Any]:
         fields["dim"] = dim % max(rank, 1)
     chosen = fields.get("dims", [dim] if isinstance(dim, int) else dim or range(rank))
     fields["dims"] = tuple(k % max(rank, 1) for k in chosen)
-    if fields.get("correction", 0) is None:
-        fields["correction"] = 1
     if "indices" in fields and isinstance(fields["indices"], list | tuple):
         fields["indices"] = [slice(None) if one is None else one for one in fields["indices"]]
     return fields

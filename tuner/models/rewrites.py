@@ -33,6 +33,7 @@ _Rewrite = Callable[[Node, Editor, _Context], Node | None]
 
 def rewrite(graph: Graph, frozen: Collection[Node], mode: str) -> None:
     graphs.drop_unused(graph)
+    _merge_equals(graph)
     context = _Context(folding.constants(graph, frozen), mode != "exact")
     for rules in _PASSES:
         for node in list(graph.nodes):
@@ -46,6 +47,16 @@ def rewrite(graph: Graph, frozen: Collection[Node], mode: str) -> None:
         graphs.drop_unused(graph)
     _sizes_from_inputs(graph)
     graphs.drop_unused(graph)
+
+
+def _merge_equals(graph: Graph) -> None:
+    seen: dict[str, Node] = {}
+    for node in list(graph.nodes):
+        if sort_of(node) and not _is_returned(node):
+            first = seen.setdefault(repr((node.target, node.args, node.kwargs)), node)
+            if first is not node:
+                node.replace_all_uses_with(first)
+                graph.erase_node(node)
 
 
 def _erase(node: Node) -> None:

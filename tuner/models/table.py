@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 import torch
 
-from tuner.models.graphs import aten, hints
+from tuner.models.graphs import aten, hints, order
 
 Given = SimpleNamespace
 """An operator's arguments by name, with fake tensors. `result` is what it gives."""
@@ -203,11 +203,19 @@ def _reduction(names: str, text: str, kinds: str = "fib", operands: str = "") ->
     row(names, when(lambda given: given.self.ndim, text), kinds, operands, "reduction")
 
 
+def _sum(given: Given) -> str | None:
+    sizes = hints(given.self.shape)
+    moving = [k for k in order(given.self) if sizes[k] != 1]
+    summed = [k for k in moving if k in given.dims]
+    if given.result.is_floating_point() and summed and summed[-1] != moving[-1]:
+        return f"column_sums({{self}}, {tuple(summed[1:][-1:])}, {{dims}}, {{keepdim}})"
+    return "{self}.sum({dims}, {dtype}, keepdims={keepdim})" if sizes else None
+
+
 _OVER = "({dims}, keepdims={keepdim})"
-_reduction("sum", "{self}.sum({dims}, {dtype}, keepdims={keepdim})", "fi", "self")
+row("sum", _sum, "fi", "self", "reduction")
+row("mean", lambda g: _sum(g) and f"{_sum(g)} / counted({{self}}, {{dims}})", "f", "self", "reduction")
 _reduction("prod", "{self}.prod({dims}, {dtype}, keepdims={keepdim})", "fi", "self")
-_reduction("mean", f"{{self}}.sum{_OVER} / counted({{self}}, {{dims}})", "f", "self")
-_reduction("var.correction", "variance({self}, {dims}, {correction}, {keepdim})", "f")
 _reduction("amax max.default", "{self}.max" + _OVER)
 _reduction("amin min.default", "{self}.min" + _OVER)
 _reduction("any.default any.dim", "{self}.any" + _OVER, "b")

@@ -105,12 +105,15 @@ class _Writer:
         )
 
     def _finished(self, node: Node, text: str) -> str:
-        """An array even at rank 0, and with the strides that PyTorch expects of a result."""
+        """An array even at rank 0. One that may be stored has the strides that PyTorch gives it."""
         if not graphs.is_tensor(node):
             return text
         if not value(node).ndim:
             return f"np.asarray({text})"
-        return f"laid_out({text}, {graphs.order(value(node))})" if node in self._outputs else text
+        is_shared = value(node).ndim > 1 and node in self._members and len(node.users) > 1
+        if node in self._outputs or is_shared:
+            return f"laid_out({text}, {graphs.order(value(node))})"
+        return text
 
     def _text(self, given: Any, dtype: torch.dtype | None) -> Any:
         if isinstance(given, list | tuple):

@@ -28,6 +28,7 @@ from tuner.transforms.expr import (
 
 WIDER = {"float32": "float64", "complex64": "complex128"}
 """What single precision is summed in, to be as accurate as NumPy's pairwise sum in any order."""
+_FEW_TERMS = 25
 _FIRST_AXIS = integer(0)
 
 
@@ -60,7 +61,9 @@ def reduced(
     summing = name == "add" and is_inexact(dtype)
     # Along any but the innermost axis NumPy adds one row after another, in the dtype itself.
     moving = [k for k in order if array.shape[k] != build.const(1)]
-    working = WIDER.get(dtype, dtype) if summing and moving and moving[-1] in axes else dtype
+    terms = build.integer_of(build.product(array.shape[k] for k in axes))
+    is_long = bool(moving) and moving[-1] in axes and (terms is None or terms > _FEW_TERMS)
+    working = WIDER.get(dtype, dtype) if summing and is_long else dtype
     accumulate = "sum" if summing else accumulate
 
     def value(index: Index, counters: Index) -> Expr:
