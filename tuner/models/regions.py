@@ -16,6 +16,7 @@ from tuner.models.exchange import lent, taken
 from tuner.models.settings import Settings
 from tuner.models.writing import function_of
 from tuner.runtime import targets, trees
+from tuner.runtime.bridge import bridge
 from tuner.runtime.device.errors import DeviceError
 from tuner.runtime.dispatch import Function
 from tuner.runtime.kernel import Failed, Rejected
@@ -74,6 +75,7 @@ class Region:
         if self._selector is None:
             options = self._settings.for_device("cpu")
             search(self.name, self._function, self.text, values, options, self._settings)
+            bridge().library.tuner_recycle_for_models()
             self._selector = Selector(self._function, options)
         for variant in self._selector.obtain(values, values, {}):
             if (results := self._run(variant, values, given)) is not None:

@@ -6,26 +6,38 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { LINE = 64, LARGE_BLOCK = 8 << 20, SPARE_BLOCKS = 8, SPARE_BYTES = 1 << 30 };
+enum { LINE = 64, LARGE_BLOCK = 8 << 20, MIDDLE_BLOCK = 128 << 10, MOST_SPARES = 1024, SPARE_BYTES = 1 << 30 };
 
 /* It stands just before the data. `mapped` is 0 for a block from malloc. */
 typedef struct { char *start; size_t mapped, bytes; } block;
-static block spare[SPARE_BLOCKS];
+static block spare[MOST_SPARES]; /* from the oldest to the latest */
+static size_t spares, spare_bytes, live_bytes, peak_bytes;
+static int for_models;
 
-static void release_spares(void) {
-    for (block *one = spare; one < spare + SPARE_BLOCKS; one++)
-        if (one->start) munmap(one->start, one->mapped), *one = (block){0};
+/* A model makes and drops hundreds of results of a few sizes in every step, for which malloc would
+   hand pages back and fetch them again. From now on smaller blocks are kept too, and more. */
+void tuner_recycle_for_models(void) { for_models = 1; }
+
+static block take_spare(size_t k) {
+    block found = spare[k];
+    memmove(spare + k, spare + k + 1, (--spares - k) * sizeof found);
+    spare_bytes -= found.mapped;
+    return found;
+}
+
+static void keep_spares(size_t count, size_t bytes) {
+    while (spares > count || spare_bytes > bytes) {
+        block oldest = take_spare(0);
+        munmap(oldest.start, oldest.mapped);
+    }
 }
 
 static block mapped_block(size_t size) {
-    for (block *one = spare; one < spare + SPARE_BLOCKS; one++)
-        if (one->start && one->mapped >= size && one->mapped - size <= size / 8) {
-            block found = *one;
-            *one = (block){0};
-            return found;
-        }
-    /* So the spares never add to the memory that results need at their peak. */
-    release_spares();
+    for (size_t k = spares; k--;)
+        if (spare[k].mapped >= size && spare[k].mapped - size <= size / 8) return take_spare(k);
+    /* So the spares never add to the memory that results need at their peak, or at most double it. */
+    size_t needed = live_bytes + size, most = needed > peak_bytes ? needed : peak_bytes;
+    keep_spares(MOST_SPARES, for_models ? 2 * most - needed : 0);
     char *start = mmap(0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) return (block){0};
 #ifdef MADV_HUGEPAGE
@@ -39,8 +51,9 @@ static void *take_block(void *unused, size_t bytes) {
     if (bytes > (size_t)-1 / 2) return 0;
     size_t offset = LINE;
     block made = {0};
-    if (bytes >= LARGE_BLOCK) {
+    if (bytes >= (for_models ? MIDDLE_BLOCK : LARGE_BLOCK)) {
         made = mapped_block(bytes + 4096);
+        if ((live_bytes += made.mapped) > peak_bytes) peak_bytes = live_bytes;
         offset += turn++ % 12 * 5 * LINE; /* Equal arrays keep out of each other's cache sets. */
     } else {
         /* Not posix_memalign: glibc does not reuse what that frees, so every page would be fresh. */
@@ -55,19 +68,16 @@ static void *take_block(void *unused, size_t bytes) {
 
 static void drop_block(void *unused, void *data, size_t bytes) {
     if (!data) return;
-    block old = ((block *)data)[-1], *vacant = 0;
+    block old = ((block *)data)[-1];
     if (!old.mapped) return free(old.start);
-    size_t kept = old.mapped;
-    for (block *one = spare; one < spare + SPARE_BLOCKS; one++)
-        if (one->start) kept += one->mapped;
-        else vacant = one;
+    live_bytes -= old.mapped;
+    int may_stay = old.mapped < LARGE_BLOCK;
 #ifdef MADV_FREE
-    if (vacant && kept <= SPARE_BYTES && !madvise(old.start, old.mapped, MADV_FREE)) {
-        *vacant = old;
-        return;
-    }
+    may_stay = may_stay || (old.mapped <= SPARE_BYTES && !madvise(old.start, old.mapped, MADV_FREE));
 #endif
-    munmap(old.start, old.mapped);
+    if (!may_stay) return (void)munmap(old.start, old.mapped);
+    keep_spares((for_models ? MOST_SPARES : 8) - 1, SPARE_BYTES - old.mapped);
+    spare[spares++] = old, spare_bytes += old.mapped;
 }
 
 static void *take_zeros(void *unused, size_t count, size_t size) {
