@@ -57,9 +57,12 @@ def test_an_exported_resnet_with_external_weights(tmp_path):
         tuner.onnx.load(path)
 
 
-SHAPED = """g (float[n, m] x, float[k] y, int64[1] last) => (float[a] flat, int64 size, float[n, m] same)
-<int64 zero = {0}, int64 two = {2}, int64[1] start = {-2}, int64[1] front = {0}, int64[1] back = {-1}> {
-    shape = Shape(x)  rows = Gather(shape, zero)  half = Div(rows, two)  halves = Unsqueeze(half, front)
+SHAPED = """
+g (float[n, m] x, float[k] y, int64[1] last) => (float[a] flat, int64 size, float[n, m] same)
+<int64 zero = {0}, int64 two = {2}, int64[1] start = {-2}, int64[1] front = {0},
+ int64[1] back = {-1}> {
+    shape = Shape(x)  rows = Gather(shape, zero)
+    half = Div(rows, two)  halves = Unsqueeze(half, front)
     top = Slice(x, front, halves)  turned = Slice(top, start, last, back, back)
     real = Cast<to = 1>(rows)  scaled = Mul(turned, real)  line = Reshape(scaled, back)
     flat = Concat<axis = 0>(line, y)  size = Size(flat)  same = Identity(x)

@@ -57,7 +57,8 @@ class Closed:
     def lines(self) -> Iterator[str]:
         found = self.coverage()
         total = found.ours.total() + found.in_torch.total()
-        yield f"{self.title}: {found.ours.total()} of {total} operators are ours ({found.share:.0%})."
+        counts = f"{found.ours.total()} of {total}"
+        yield f"{self.title}: {counts} operators are ours ({found.share:.0%})."
         if found.in_torch:
             yield f"  in PyTorch: {_listed(found.in_torch)}"
         if found.library:

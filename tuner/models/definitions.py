@@ -96,11 +96,13 @@ def padded(x: Array, widths: Sizes, axes: Sizes, mode: str, fill: Any) -> Any:
 # Windows over the last two axes. Each of their sizes is a pair.
 
 
-def _windows(x: Array, kernel: Sizes, stride: Sizes, padding: Sizes, axes: Sizes, fill: Any) -> Array:
+def _windows(
+    x: Array, kernel: Sizes, stride: Sizes, padding: Sizes, axes: Sizes, fill: Any
+) -> Array:
     """With two more axes, for the places within each window."""
     wide = padded(x, (padding[1], padding[1], padding[0], padding[0]), axes, "constant", fill)
-    every = np.lib.stride_tricks.sliding_window_view(wide, kernel, (-2, -1))  # type: ignore[call-overload]
-    return every[..., :: stride[0], :: stride[1], :, :]  # type: ignore[no-any-return]
+    every = np.lib.stride_tricks.sliding_window_view(wide, kernel, (-2, -1))
+    return every[..., :: stride[0], :: stride[1], :, :]
 
 
 def window_maxima(

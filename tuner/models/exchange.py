@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.dlpack import to_dlpack
+from torch._C import _to_dlpack
 
 
 class _Lent:
@@ -18,7 +18,7 @@ class _Lent:
         self._tensor = tensor
 
     def __dlpack__(self, **options: object) -> Any:
-        return to_dlpack(self._tensor)
+        return _to_dlpack(self._tensor)
 
 
 def lent(given: Any) -> Any:
@@ -27,7 +27,7 @@ def lent(given: Any) -> Any:
         return given
     if given.is_neg() or given._is_zerotensor():
         given = given.clone()
-    return np.from_dlpack(_Lent(given)) if given.is_cpu else given.detach()  # type: ignore[arg-type]
+    return np.from_dlpack(_Lent(given)) if given.is_cpu else given.detach()
 
 
 def taken(result: Any) -> Any:

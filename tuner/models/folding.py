@@ -37,9 +37,13 @@ def foldable(graph: Graph, frozen: Collection[Node]) -> list[Node]:
     returned = {graphs.owner(node) for node in graph.output_node().all_input_nodes}
     chosen: dict[Node, None] = {}
     for node in graph.nodes:
-        if node in known and node.op == "call_function" and graphs.owner(node) not in returned:
-            if all(one in chosen or one.op != "call_function" for one in node.all_input_nodes):
-                chosen[node] = None
+        is_private = node.op == "call_function" and graphs.owner(node) not in returned
+        if (
+            node in known
+            and is_private
+            and all(one in chosen or one.op != "call_function" for one in node.all_input_nodes)
+        ):
+            chosen[node] = None
     for node in reversed(list(chosen)):
         is_free = graphs.packet(graphs.owner(node)) in _FREE
         is_whole = graphs.is_tensor(node) or all(user in chosen for user in node.users)

@@ -223,6 +223,6 @@ def borders(nodes: Sequence[Node]) -> tuple[list[Node], list[Node]]:
 def drop_unused(graph: Graph) -> None:
     """Draws stay, since later ones depend on them."""
     for node in reversed(graph.nodes):
-        if node.op in ("call_function", "get_attr") and not node.users and not is_effectful(node):
-            if not node.is_impure():
-                graph.erase_node(node)
+        is_unused = node.op in ("call_function", "get_attr") and not node.users
+        if is_unused and not is_effectful(node) and not node.is_impure():
+            graph.erase_node(node)

@@ -130,9 +130,9 @@ def _levels(sources: Mapping[Node, Sequence[Node]], ours: Collection[Node]) -> d
         level = levels[node] = max(steps, default=0)
         fresh = (one for one in given if one in ours and levels[one] == level and one not in loose)
         is_single = graphs.is_tensor(node) and not graphs.is_item(node)
-        if node in ours and is_single and sort_of(node) != "reduction":
-            if not any(_is_large(one, node) for one in fresh):
-                loose.add(node)
+        may_wait = node in ours and is_single and sort_of(node) != "reduction"
+        if may_wait and not any(_is_large(one, node) for one in fresh):
+            loose.add(node)
         for one in given if node.op != "output" else ():
             users[one].append(node)
     for node in reversed(list(sources)):

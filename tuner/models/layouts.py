@@ -82,7 +82,7 @@ def _work_out(node: Node, add: Editor) -> None:
         given = operand(node)
         with graphs.faking(value(given)):
             reshaped = value(given).reshape(value(node).shape)
-        if not torch._C._is_alias_of(reshaped, value(given)):
+        if reshaped.untyped_storage() is not value(given).untyped_storage():
             node.update_arg(0, add.laid_out(given, range(value(given).ndim)))
     node.meta["val"] = graphs.evaluated(node.target, node.args, node.kwargs)
     node.meta.pop("tensor_meta", None)

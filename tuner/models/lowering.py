@@ -84,7 +84,7 @@ def _takes(node: Node, row: Row) -> bool:
 
 def _fields(node: Node) -> dict[str, Any]:
     """With axes that count from the front, and a value for what may be left out."""
-    fields = {"keepdim": False} | graphs.arguments(node)
+    fields: dict[str, Any] = {"keepdim": False} | graphs.arguments(node)
     first = graphs.tensors(value(node.args)) or graphs.tensors(value(node))
     rank = first[0].ndim
     if graphs.packet(node) in (aten.unsqueeze, aten.cat):

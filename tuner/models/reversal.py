@@ -216,7 +216,7 @@ def _our_passes(fused: _Fused, examples: list[Tensor]) -> Callable[[], object]:
 def _their_passes(
     part: GraphModule, examples: list[Tensor], settings: Settings
 ) -> Callable[[], object]:
-    """PyTorch's graphs, compiled as they would be. The partitioner goes by these parameters' names."""
+    """PyTorch's graphs, compiled as usual. The partitioner goes by the parameters' names."""
 
     def joint(primals: list[Tensor], tangents: list[Tensor]) -> list[Tensor]:
         (result,) = part(*primals)
@@ -229,7 +229,7 @@ def _their_passes(
     seed = torch.rand_like(part(*given)[0])
     with torch.enable_grad():
         traced = make_fx(joint, decompositions.table(), "fake")(examples, [seed])
-    traced.graph.set_codegen(torch.fx.CodeGen())
+    traced.graph.set_codegen(torch.fx.graph.CodeGen())
     halves = differentiation.partition(traced, None, num_fwd_outputs=1)
     there, back = (assemble(half, settings, "")[0].forward for half in halves)
 

@@ -70,8 +70,8 @@ class _Supplied:
             code = self._function.__code__
             raise Unsupported(
                 Span(code.co_filename, code.co_firstlineno),
-                "in a compiled graph, an operator must draw and print nothing, and give arrays whose "
-                "shapes follow from those of its arguments",
+                "in a compiled graph, an operator must draw and print nothing, and give arrays "
+                "whose shapes follow from those of its arguments",
                 "wrap its call in torch.compiler.disable",
             )
         ((is_tuple, outlines),) = found

@@ -104,7 +104,7 @@ def _by_nonzero(text: str) -> Callable[[Given], str | None]:
 
 
 def _power(given: Given) -> str | None:
-    products = {1: "+{self}", 2: "{self} * {self}", 3: "{self} * {self} * {self}"}
+    products: dict[float, str] = {1: "+{self}", 2: "{self} * {self}", 3: "{self} * {self} * {self}"}
     roots = {0.5: "np.sqrt({self})", -0.5: "1 / np.sqrt({self})", -1: "1 / {self}"}
     is_float, exponent = given.result.is_floating_point(), given.exponent
     known = products | roots | {-2: "1 / ({self} * {self})"} if is_float else products
@@ -214,7 +214,13 @@ def _sum(given: Given) -> str | None:
 
 _OVER = "({dims}, keepdims={keepdim})"
 row("sum", _sum, "fi", "self", "reduction")
-row("mean", lambda g: _sum(g) and f"{_sum(g)} / counted({{self}}, {{dims}})", "f", "self", "reduction")
+row(
+    "mean",
+    lambda g: _sum(g) and f"{_sum(g)} / counted({{self}}, {{dims}})",
+    "f",
+    "self",
+    "reduction",
+)
 _reduction("prod", "{self}.prod({dims}, {dtype}, keepdims={keepdim})", "fi", "self")
 _reduction("amax max.default", "{self}.max" + _OVER)
 _reduction("amin min.default", "{self}.min" + _OVER)
@@ -363,7 +369,7 @@ def _depthwise(text: str, is_backward: bool = False) -> Callable[[Given], str | 
 def _with_product(left: str, right: str) -> Callable[[Given], str | None]:
     def text(given: Given) -> str | None:
         product = _scaled(f"{{alpha}} * ({{{left}}} @ {{{right}}})")(given)
-        texts = {0: product, 1: f"{product} + {{self}}"}
+        texts: dict[float, str] = {0: product, 1: f"{product} + {{self}}"}
         return texts.get(given.beta) if isinstance(given.beta, int | float) else None
 
     return text

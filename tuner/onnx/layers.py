@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -69,7 +70,7 @@ class _Window:
 
     def split(self, most: Sizes | None = None) -> tuple[list[int], list[int]]:
         """The padding that PyTorch's operator takes, or else that for `F.pad`."""
-        pairs = zip(self.pads, most or [math.inf] * self.rank, strict=True)
+        pairs = zip(self.pads, most or [sys.maxsize] * self.rank, strict=True)
         if all(before == after <= limit for (before, after), limit in pairs):
             return [before for before, _ in self.pads], []
         return [0] * self.rank, flat(self.pads)
@@ -196,7 +197,7 @@ def _average_pool(
     """The mean over each padded window, over the share of the window that counts.
 
     Whether `count_include_pad` counts what `ceil_mode` adds is left open by the standard. It does
-    not in PyTorch, whose windows have no dilation, and it does in the node tests of those that have.
+    not in PyTorch, whose windows have no dilation. For dilated ones, ONNX's reference counts it.
     """
     window = _Window(x, kernel_shape, auto_pad, pads, strides, dilations)
     beyond = flat(window.overhang(x)) if ceil_mode and auto_pad == "NOTSET" else []

@@ -53,7 +53,7 @@ def numbers(constant: Tensor) -> Any:
 
 
 @row("Range", 0, 1, 2)
-def _range(start: Any, limit: Any, delta: Any, *, stash_type: int = 1, like: torch.dtype) -> Tensor:
+def _range(start: Any, limit: Any, delta: Any, *, stash_type: int = 1, like: torch.dtype) -> Any:
     start, limit, delta = map(one, (start, limit, delta))
     if like.is_floating_point:
         steps = torch.arange(max(math.ceil((limit - start) / delta), 0), dtype=torch.float64)

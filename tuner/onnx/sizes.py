@@ -51,7 +51,7 @@ def of(items: Any, dtype: torch.dtype = torch.int64) -> Sizes | Tensor:
     return Sizes(array, dtype) if is_symbolic else constant(array, dtype)
 
 
-def _each(function: Callable[..., Any], count: int = 2) -> Callable[..., Any]:
+def _each(function: Callable[..., Any], count: int = 2) -> Any:
     return np.frompyfunc(function, count, 1)
 
 
