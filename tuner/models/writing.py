@@ -127,6 +127,8 @@ class _Writer:
             text = self.name(given)
         elif isinstance(given, float) and not math.isfinite(given):
             text = repr(given).replace("inf", "np.inf").replace("nan", "np.nan")
+        elif given == -(2**63) and isinstance(given, int):
+            text = f"~{2**63 - 1}"  # Its magnitude has no literal of 64 bits.
         else:
             assert isinstance(given, int | float | slice | None), given
             text = repr(given)
