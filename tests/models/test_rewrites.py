@@ -77,3 +77,17 @@ def test_constants_are_worked_out_once():
 
     assert not agree(positions, normal(9, grad=False)).in_torch
     assert [region.name for region in regions()] == ["mul"]
+
+
+def test_frozen_weights_follow_a_fused_optimiser():
+    model = nn.Sequential(nn.Conv2d(3, 5, 3), nn.BatchNorm2d(5)).eval()
+    fast, x = compiled(model, freeze=True), normal(2, 3, 8, 8, grad=False)
+    for _ in range(2):
+        with torch.no_grad():
+            assert_close(fast(x), model(x))
+        model(x).square().sum().backward()
+        torch.optim.AdamW(model.parameters(), 0.1, fused=True).step()
+
+
+def test_a_copy_that_is_addressed_by_offset_stays():
+    agree(lambda x: x[1:].clone()[1:].as_strided((2,), (1,), 0) + 1, normal(5, grad=False))

@@ -60,7 +60,7 @@ def test_a_product_is_ours_only_where_it_measured_faster(monkeypatch, seconds, w
     for trials in (1, 0):
         with torch.no_grad():
             agree(layer, normal(90, 200, grad=False), trials=trials)
-        assert f"addmm; ours is faster for {wins}" in tuner.models.explain()
+        assert f"addmm; our code runs {wins}" in tuner.models.explain()
         rigged(monkeypatch, seconds[::-1])
 
 
@@ -70,7 +70,7 @@ def test_our_depthwise_convolution(monkeypatch, layout):
     monkeypatch.setattr("tuner.models.regions._WORTH_A_SEARCH", 2**40)
     x = normal(3, 20, 24, 27, grad=False).contiguous(memory_format=layout).requires_grad_()
     agree(nn.Conv2d(20, 20, (3, 5), 1, (1, 0), groups=20).to(memory_format=layout), x, trials=1)
-    assert tuner.models.explain().count("ours is faster for 1") == 2
+    assert tuner.models.explain().count("our code runs 1") == 2
 
 
 def saved_by(function, inputs):
@@ -100,3 +100,14 @@ def test_the_faster_backward_pass_is_chosen_and_stored(monkeypatch, seconds, is_
         assert ("pullback" in agree(gated, normal(200, 200), trials=trials).ours) == is_ours
     with Database() as database:
         assert len(database.decisions("backward")) == 1
+
+
+def test_our_reverse_mode_far_out_and_at_zero():
+    x = torch.tensor([-1000.0, -200, -100, -88.5, -50, 0, 50, 200], requires_grad=True)
+    found = agree(
+        lambda x, y: F.silu(x * 1).sigmoid() + F.mish(x) + y**y,
+        x,
+        (0 * x).detach().requires_grad_(),
+        backward="own",
+    )
+    assert "pullback" in found.ours

@@ -146,3 +146,22 @@ def test_tune_finds_models_and_a_later_load_uses_their_recipes(tmp_path, capsys)
     model = tuner.onnx.load(tmp_path / "layer.onnx")
     matches(model, layer(), x=normal(200, 96).astype(np.float32))
     assert "with the recipes that tuning stored" in model.explain()
+
+
+@pytest.mark.parametrize(("size", "scale"), [(10, 0.9), (10, 0.7), (30, 46 / 30 + 1e-7)])
+def test_resizing_rounds_in_single_precision(size, scale):
+    source = model_of(
+        f"g (float[1, 1, n] x) => (float[1, 1, m] y) <float[3] s = {{1, 1, {scale}}}> {{ y = Resize"
+        '<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, , s) }'
+    )
+    x = np.arange(size, dtype=np.float32)[None, None]
+    matches(tuner.onnx.load(source), source.SerializeToString(), x=x)
+
+
+def test_a_quotient_of_sizes_may_have_either_sign():
+    source = model_of(
+        "g (float[n] x) => (int64[1] y) <int64[1] nine = {9}, int64[1] two = {2}>"
+        "{ size = Shape(x)  less = Sub(size, nine)  y = Div(less, two) }"
+    )
+    model = tuner.onnx.load(source)
+    assert [model(np.ones(n, np.float32))[0].item() for n in (4, 14, 6)] == [-2, 2, -1]

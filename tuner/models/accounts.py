@@ -63,7 +63,7 @@ class Closed:
             yield f"  in PyTorch: {_listed(found.in_torch)}"
         if found.library:
             won = sum(isinstance(call, Contest) and call.is_ours for call, _ in self.calls)
-            yield f"  products and the like: {_listed(found.library)}; ours is faster for {won}"
+            yield f"  products and the like: {_listed(found.library)}; our code runs {won} of them"
         ran = [call for call, _ in self.calls if isinstance(call, Region) or call.is_ours]
         regions = [call if isinstance(call, Region) else call.ours for call in ran]
         uses = Counter(region.text for region in regions)

@@ -21,7 +21,7 @@ from tuner.models.graphs import aten
 _BY_TORCH = """
     _log_softmax_backward_data _native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training _prelu_kernel _prelu_kernel_backward _weight_norm_interface
-    addcdiv addcmul arange binary_cross_entropy binary_cross_entropy_backward
+    addcdiv addcmul arange binary_cross_entropy_backward
     binary_cross_entropy_with_logits celu deg2rad elu elu_backward fill frac gelu gelu_backward glu
     glu_backward hardshrink hardsigmoid hardsigmoid_backward hardswish hardswish_backward hardtanh
     hardtanh_backward huber_loss huber_loss_backward leaky_relu leaky_relu_backward lerp

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from tuner.models.graphs import aten, value
 
 _FREE = (aten.full, aten.scalar_tensor)
 """Fused, these cost less than reading their results would."""
+_SAMPLED_BYTES = 256
 _GROWTH = 1 << 20
 """Elements by which a folded value may exceed its operands."""
 
@@ -52,6 +54,13 @@ def foldable(graph: Graph, frozen: Collection[Node]) -> list[Node]:
     return list(chosen)
 
 
+def _state(weight: torch.Tensor) -> object:
+    """Fused optimisers, `.data` and inference mode write without a new version. Mostly it shows."""
+    address, is_readable = weight.data_ptr(), weight.is_cpu and weight.is_contiguous()
+    start = is_readable and ctypes.string_at(address, min(weight.nbytes, _SAMPLED_BYTES))
+    return address, weight.is_inference() or weight._version, start
+
+
 class Folded:
     """Works its results out again when an input is another tensor, or has been written to."""
 
@@ -60,7 +69,7 @@ class Folded:
         self._latest: tuple[object, Sequence[Any], Sequence[Any]] = None, (), ()
 
     def __call__(self, *given: torch.Tensor) -> Sequence[Any]:
-        state = [(one.data_ptr(), one.is_inference() or one._version) for one in given]
+        state = list(map(_state, given))
         latest = self._latest
         if state != latest[0]:
             # Holding the inputs' memory keeps its addresses from other tensors.

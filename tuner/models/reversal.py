@@ -37,7 +37,7 @@ _ALIKE = frozenset(
     _log_softmax _softmax _to_copy _unsafe_view add clone cos div erf exp expand expm1 gelu
     leaky_relu log log1p masked_fill mean mish mul native_layer_norm neg permute reciprocal relu
     rsqrt rsub sigmoid silu sin softplus sqrt squeeze sub sum t tanh transpose unsqueeze view where
-    pow scalar_tensor
+    pow.Tensor_Scalar scalar_tensor
     """.split()  # noqa: SIM905
 )
 """Operators to which both give the same slopes, at their kinks too."""
@@ -117,7 +117,7 @@ def _is_candidate(node: Node) -> bool:
     examples = [_example(one, filled=False) for one in given]
     try:
         whole = [n for n in _traced(part, examples).graph.nodes if graphs.packet(n)]
-        if not _ALIKE.issuperset(graphs.packet(one).__name__ for one in whole):
+        if any(_ALIKE.isdisjoint((graphs.packet(n).__name__, n.target.__name__)) for n in whole):
             return False
         graph = _traced(part, examples, decompositions.table()).graph
     except (RuntimeError, TypeError):

@@ -76,6 +76,14 @@ def _is_returned(node: Node) -> bool:
     return any(user.op == "output" for user in graphs.consumers(node))
 
 
+def _is_addressed(node: Node) -> bool:
+    """Whether something reaches into its memory by strides and an offset."""
+    return any(
+        "as_strided" in str(user.target) or (graphs.is_alias(user) and _is_addressed(user))
+        for user in node.users
+    )
+
+
 def _sole_views(node: Node) -> tuple[Node, list[Node]]:
     """What a node is a view of, and the views from there, as far as each has one user."""
     views: list[Node] = []
@@ -120,7 +128,7 @@ def _idle_copy(node: Node, add: Editor, context: _Context) -> Node | None:
     """Nothing in a graph is written to, so a copy matters only if it is returned or reordered."""
     if packet(node) not in (aten.clone, aten._to_copy) or sort_of(node) is None:
         return None
-    is_seen = any(packet(user) is aten.as_strided for user in node.users) or _is_returned(node)
+    is_seen = _is_addressed(node) or _is_returned(node)
     is_safe = not any(map(graphs.is_effectful, graphs.consumers(node)))
     return (
         operand(node)
@@ -259,7 +267,7 @@ def _bias_as_epilogue(node: Node, add: Editor, context: _Context) -> Node | None
 
 def _into_weights(node: Node, add: Editor, context: _Context) -> Node | None:
     """Constant arithmetic on each channel, such as a batch norm's, goes into constant weights."""
-    if packet(node) not in _ARITHMETIC or node.kwargs or len(node.args) != 2:
+    if packet(node) not in (aten.add, aten.sub, aten.mul) or node.kwargs or len(node.args) != 2:
         return None
     layer, term = node.args
     if not context.may_round or not isinstance(layer, Node) or term not in context.constants:
@@ -283,7 +291,7 @@ def _into_weights(node: Node, add: Editor, context: _Context) -> Node | None:
         return made
 
     each = constant(aten.expand.default, constant(aten.view.default, term, [-1]), [channels])
-    if packet(node) in (aten.mul, aten.div):
+    if packet(node) is aten.mul:
         along = [-1] + [1] * (result.ndim - 1) if is_convolution else [1, -1]
         weight = constant(node.target, weight, constant(aten.view.default, each, along))
     bias = constant(node.target, bias or constant(aten.zeros_like.default, each), each)

@@ -113,6 +113,12 @@ def _power(given: Given) -> str | None:
     return "np.power({self}, {exponent})" if is_float else None
 
 
+def _sigmoid(given: Given) -> str:
+    """Where the power would overflow, its slope would be NaN."""
+    least = -88 if given.result.dtype == torch.float32 else -709
+    return f"np.where({{self}} < {least}, 0, 1 / (1 + np.exp(-{{self}})))"
+
+
 def _clamp(given: Given) -> str:
     text = "{self}" if getattr(given, "min", None) is None else "np.maximum({self}, {min})"
     return text if getattr(given, "max", None) is None else f"np.minimum({text}, {{max}})"
@@ -122,7 +128,7 @@ row("erf", "erf({self})", "f", "self")
 row("erfc", "erfc({self})", "f", "self")
 row("rsqrt", "1 / np.sqrt({self})", "f", "self")
 row("reciprocal", "1 / {self}", "f", "self")
-row("sigmoid", "1 / (1 + np.exp(-{self}))", "f", "self")
+row("sigmoid", _sigmoid, "f", "self")
 row("round.default", "np.rint({self})", "f", "self")
 row("abs", "np.abs({self})", "fi", "self")
 row("neg", "-{self}", "fi", "self")

@@ -56,7 +56,9 @@ def _resize(
         if mode == "nearest":
             result = _taken(result, axis, _ROUNDINGS[nearest_mode](places), size)
             continue
-        taps, weights = _weights(places, mode, min(scale, 1) if antialias else 1, cubic_coeff_a)
+        taps, weights = _weights(
+            places.astype(float), mode, min(scale, 1) if antialias else 1, cubic_coeff_a
+        )
         weights *= ((taps >= 0) & (taps < size)) | (not exclude_outside)
         terms = (
             _taken(result, axis, tap, size) * _along(weight, axis, x.ndim).to(result.dtype)
@@ -76,7 +78,10 @@ def _factors(
     """The scale and the new extent of each axis. One that stays may keep a symbolic extent."""
     if not sizes:
         pairs = zip(given, scales or (), strict=True)
-        return [None if s == 1 and not crops else (s, math.floor(int(n) * s)) for n, s in pairs]
+        return [
+            None if s == 1 and not crops else (s, int(np.float32(int(n)) * np.float32(s)))
+            for n, s in pairs
+        ]
     if policy == "stretch":
         both = zip(given, sizes, strict=True)
         return [None if n == m and not crops else (int(m) / int(n), int(m)) for n, m in both]
@@ -86,8 +91,8 @@ def _factors(
 
 
 def _places(mode: str, size: int, count: int, scale: float, span: tuple[float, float]) -> Array:
-    """Where each new element lies among the old ones."""
-    k, width = np.arange(count, dtype=float), size * scale
+    """Where each new element lies among the old ones. Single precision decides the ties."""
+    k, width = np.arange(count, dtype=np.float32), size * scale
     centred = (k + 0.5) / scale - 0.5
     steps = max(count - 1, 1)
     cropped = span[0] + (span[1] - span[0]) * (k / steps if count > 1 else k + 0.5)

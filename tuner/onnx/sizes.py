@@ -56,7 +56,7 @@ def _each(function: Callable[..., Any], count: int = 2) -> Any:
 
 
 def _quotient(a: Any, b: Any) -> Any:
-    return a // b if (a >= 0) == (b > 0) else -(-a // b)
+    return a // b if bool(a >= 0) == bool(b > 0) else -(-a // b)
 
 
 def _tuple(axes: Any) -> Any:
