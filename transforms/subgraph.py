@@ -28,3 +28,5 @@ class Subgraph:
     context: tuple[Stmt, ...] = field(default=(), compare=False)
     spans: tuple[Span, ...] = field(default=(), compare=False)
     written: Body | None = field(default=None, compare=False)
+    has_blas: bool = field(default=True, compare=False)
+    """False where the code will run in a program without NumPy."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from tuner.codegen.c import generate
 from tuner.codegen.device import host as with_kernels
+from tuner.frontend.source import FROM_C
 from tuner.frontend.trace import Trace, deep_stack, trace
 from tuner.gradients.planning import Planned, plan
 from tuner.runtime import host, targets, toolchain
@@ -113,6 +114,8 @@ def prepare(
         program, subgraphs = cut(lower(array_program), bool(planned and planned.policy.apart))
         text = show_program(replace(array_program, name="", guards=(), ranges=()))
     key = digest(text)
+    if function in FROM_C:
+        key, subgraphs = digest(key, "C"), tuple(replace(s, has_blas=False) for s in subgraphs)
     size = sum(value.nbytes for value in traced.inputs if isinstance(value, np.ndarray))
     parts = interface, traced.inputs, traced.samples, traced.program.body
     name = derivative.name_for(program.name) if derivative else program.name

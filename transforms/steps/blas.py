@@ -41,6 +41,8 @@ class Blas(Step):
         scope, machine, names = schedule.scope, schedule.machine, schedule.renamer()
         if machine.device and not machine.device.has_blas:
             raise IllegalStep(self, "the device has no BLAS")
+        if not schedule.subgraph.has_blas:
+            raise IllegalStep(self, "the program has no BLAS")
         body = start = schedule.body
         if schedule.subgraph.math != "exact":
             body = start = absorbed(body, scope, names, _is_update)

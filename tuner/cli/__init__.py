@@ -15,6 +15,10 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         from tuner.cli import running
 
         raise SystemExit(running.run(words[1:]))
+    if words[:1] == ["cc"]:
+        from tuner.c import launcher
+
+        raise SystemExit(launcher.run(words[1:]))
     for stream in (sys.stdout, sys.stderr):
         # A name that the terminal's encoding lacks must not end a run.
         if isinstance(stream, io.TextIOWrapper):

@@ -85,7 +85,8 @@ def _dimension(text: str) -> tuple[str, int]:
 
 def tune(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="DIR|FILE...", help="Folders, or .py and .onnx files.")
+        list[Path],
+        typer.Argument(metavar="DIR|FILE...", help="Folders, or .py, .c and .onnx files."),
     ],
     run: Annotated[
         str | None,
@@ -124,6 +125,7 @@ def tune(
     \b
     Other commands, each with its own --help (write a folder of such a name as ./build):
       run      run an unedited program on its tuned code
+      cc       a C compiler's launcher, which swaps in tuned loop nests
       show     what was chosen for a function, and why
       report   all of it as one HTML page
       export   C source, and a wheel that needs only NumPy

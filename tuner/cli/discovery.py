@@ -59,6 +59,7 @@ class Lead:
 class Findings:
     sources: list[Source] = field(default_factory=list)
     models: list[Path] = field(default_factory=list)
+    c_files: list[Path] = field(default_factory=list)
     leads: list[Lead] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -67,8 +68,9 @@ def discover(
     paths: Sequence[Path], only: Collection[str] = (), exclude: Collection[str] = ()
 ) -> Findings:
     findings = Findings()
-    files = python_files(paths, exclude, findings.problems, (".py", ".onnx"))
+    files = python_files(paths, exclude, findings.problems, (".py", ".onnx", ".c"))
     models = [path for path, _ in files if path.suffix == ".onnx"]
+    findings.c_files = [path for path, _ in files if path.suffix == ".c"]
     findings.models = [one for one in models if not only or {one.name, one.stem} & set(only)]
     for part in _read_all([pair for pair in files if pair[0].suffix == ".py"], only):
         findings.sources += part.sources
@@ -103,7 +105,7 @@ def python_files(
             found.setdefault(os.path.realpath(path), (path, path.parent))
         else:
             problems.append(
-                f"{given}: not a Python file" + " or an ONNX model" * (".onnx" in endings)
+                f"{given}: not a Python file" + ", a C file or an ONNX model" * (".onnx" in endings)
             )
     return list(found.values())
 

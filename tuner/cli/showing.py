@@ -62,7 +62,8 @@ def _list(subjects: Sequence[Subject]) -> None:
         table.add_column(heading, justify="left" if is_text else "right", overflow="fold")
     for subject in subjects:
         rows = [_row(entry, shown(subject.path)) for entry in subject.entries]
-        for row in rows or [[subject.name, shown(subject.path), *["-"] * 5, "stays in Python"]]:
+        stays = "stays as written" if subject.path.endswith(".c") else "stays in Python"
+        for row in rows or [[subject.name, shown(subject.path), *["-"] * 5, stays]]:
             table.add_row(*(Text(printable(cell)) for cell in row))
     console(sys.stdout).print(table)
 
@@ -88,7 +89,9 @@ def _subject(subject: Subject, with_code: bool) -> Iterator[str]:
         yield from _entry(entry)
     yield ""
     lines = list(subject.in_python())
-    if lines or any(":" in entry.account.name for entry in subject.entries):
+    if subject.path.endswith(".c"):
+        yield "As written: " + ("all but the nests above." if subject.entries else "all of it.")
+    elif lines or any(":" in entry.account.name for entry in subject.entries):
         yield "In Python: " + ("all but the pieces above." if subject.entries else "all of it.")
     else:
         yield "Nothing stays in Python."

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 from tuner.cli import results, watching
-from tuner.cli.discovery import PREFIX, Findings, Source, discover, is_excluded
+from tuner.cli.discovery import PREFIX, Findings, Source, discover, is_excluded, python_files
 from tuner.cli.failures import explain
 from tuner.cli.loading import Example, LoadError, example_of, imported
 from tuner.cli.terminal import Bar, ExitCode, Stop, output_diverted, say
@@ -103,7 +106,11 @@ def run(
 
 
 def _tune_call(
-    name: str, function: Callable[..., object], arguments: Sequence[Any], options: Options
+    name: str,
+    function: Callable[..., object],
+    arguments: Sequence[Any],
+    options: Options,
+    **of_c: Any,
 ) -> Outcome:
     with Bar() as bar:
 
@@ -127,8 +134,9 @@ def _tune_call(
             progress=show,
             device=device,
             name=name,
+            **of_c,
         )
-        if outcome.tuned_seconds is not None:
+        if outcome.tuned_seconds is not None and not of_c:
             # Fills the cache, so that the user's program starts no compiler.
             Function(function, options.for_calls).prepare(*arguments)
     return replace(outcome, function=name, placement=reason)
@@ -140,6 +148,8 @@ def _tune_call(
 def _tune_found(findings: Findings, options: Options) -> Iterator[results.Row]:
     for source in findings.sources:
         yield from _tune_file(source, options, findings)
+    if in_c := _c_support(findings.c_files):
+        findings.leads += in_c.leads(findings.c_files, options.db)
     for path in findings.models:
         limits = options.trials, options.budget, dict(options.dims)
         yield results.Row(path, tune_model(path, options.for_calls, *limits))
@@ -262,7 +272,15 @@ def _tune_command(
 ) -> Iterator[results.Row]:
     won: dict[tuple[str, str], list[tuple[Stretch, str]]] = {}
     with files.workspace() as folder:
-        notes = watching.watch(command, paths, folder, findings.problems)
+        in_c = _c_support(python_files(paths, options.exclude, [], (".c",)))
+        more = in_c.environment(folder, paths, options.math) if in_c else {}
+        try:
+            notes = watching.watch(command, paths, folder, findings.problems, more)
+        finally:
+            if in_c:
+                in_c.retire(folder)
+        if in_c:
+            yield from _tune_c(in_c, folder, only, options)
         notes = [note for note in notes if not is_excluded(note.path, options.exclude)]
         _remark(recording.refusals(folder), options)
         for group in watching.hottest(notes, only):
@@ -276,6 +294,26 @@ def _tune_command(
             stretches = list({stretch for stretch, _ in pieces})
             marks.mark(note.path, note.code, Mark(options.for_calls, stretches, pieces))
             yield results.Row(Path(note.path), outcome)
+
+
+def _c_support(c_files: Sequence[object]) -> ModuleType | None:
+    if not c_files:
+        return None
+    if find_spec("clang") is None:
+        say("C files are left out: they need `pip install 'kindred-tuner[c]'`.")
+        return None
+    return import_module("tuner.cli.tuning_c")
+
+
+def _tune_c(
+    in_c: ModuleType, folder: Path, only: Collection[str], options: Options
+) -> Iterator[results.Row]:
+    def is_wanted(path: Path, function: str) -> bool:
+        return not is_excluded(path, options.exclude) and (not only or function in only)
+
+    tune = functools.partial(_tune_call, options=replace(options, target="cpu"))
+    rows = in_c.tune_recorded(folder, is_wanted, options.db, options.math, tune)
+    yield from in_c.with_advice(rows, options.math, options.db if options.is_db_given else None)
 
 
 def _tune_notes(notes: Sequence[Note], options: Options) -> Outcome:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from tuner.cli.terminal import say
@@ -15,9 +15,12 @@ from tuner.unedited.recording import Note
 _LEAST_SHARE, _LEAST_SECONDS = 0.02, 0.001
 
 
-def watch(command: str, paths: Sequence[Path], folder: Path, problems: list[str]) -> list[Note]:
-    """Runs the command once, with `folder` for its records."""
+def watch(
+    command: str, paths: Sequence[Path], folder: Path, problems: list[str], more: Mapping[str, str]
+) -> list[Note]:
+    """Runs the command once, with `folder` for its records and `more` in its environment."""
     environment = recording.environment(folder, [os.path.realpath(path) for path in paths])
+    environment |= more
     say(f"Running `{command}` to find the hot functions.")
     if status := subprocess.run(command, shell=True, env=environment, check=False).returncode:
         problems.append(f"`{command}` ended with status {status}")

@@ -93,6 +93,8 @@ class Builder:
     def __init__(self, math: Math, lessons: Lessons, speculate: bool = True) -> None:
         self.math, self.lessons, self.speculate = math, lessons, speculate
         self.assumed = Assumptions()
+        self.from_c = False
+        """Whether subscripts are in range and integers fit, as C has its programmer see to."""
         self.span: Span = NOWHERE
         self.body: list[Stmt] = []
         self.requests: list[Request] = []

@@ -24,6 +24,7 @@ from tuner.frontend.values import (
 )
 from tuner.transforms import build
 from tuner.transforms.expr import BOOL, INDEX, ONE, ZERO, Const, Expr, Load, Op, is_integer
+from tuner.transforms.ir import Check
 
 EVERYTHING = Slice(None, None, None)
 _OUT_OF_RANGE = "index is out of bounds"
@@ -36,6 +37,10 @@ def _inside(index: Expr, extent: Expr) -> Expr:
 
 def position(b: Builder, index: Expr, extent: Expr) -> Expr:
     """An index checked against an extent, and counted from the end if it is negative."""
+    if b.from_c:
+        # Unproved, a load stays under its condition. The check itself is dropped in the end.
+        b.emit(Check(Op("less", (index, extent), BOOL), "IndexError", _OUT_OF_RANGE))
+        return index
     if b.at_most(0, index):
         b.check(build.less(index, extent), IndexError, _OUT_OF_RANGE)
         return index

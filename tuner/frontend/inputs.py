@@ -266,7 +266,7 @@ class Inputs:
             for condition in _same_order(order, data.shape, steps, strides):
                 assumed.keep(condition)
         indices = data.dtype.kind in "iu" and data.dtype != np.uint64
-        if indices and name not in self._builder.lessons.written:
+        if indices and name not in self._builder.lessons.written and not self._builder.from_c:
             assumed.scannable[name] = data
         self.samples[name] = data.transpose(order)
         array = self.arrays[len(self.values)] = Array.whole(buffer, order)

@@ -11,6 +11,7 @@ import warnings
 import weakref
 from collections.abc import Iterator
 from types import CodeType, FunctionType
+from typing import Any
 
 from tuner.runtime.identity import as_written
 from tuner.runtime.wrapper import ARRIVED
@@ -20,6 +21,9 @@ Definition = ast.FunctionDef | ast.Lambda
 
 OUTLINED = weakref.WeakKeyDictionary[FunctionType, tuple[Definition, list[str]]]()
 """The definitions of functions that were cut out of others, and so stand in no file."""
+
+FROM_C = weakref.WeakSet[Any]()
+"""The functions that stand for C loop nests. Their code will run without Python."""
 
 # Bytecode varies with what else the module holds, and with how a notebook compiles it.
 _INCIDENTAL = frozenset({"PUSH_NULL", "NOP", "EXTENDED_ARG", "PRECALL", "CACHE", "NOT_TAKEN"})

@@ -18,18 +18,20 @@ from tuner.frontend.flow import Ended
 from tuner.frontend.forms import cases, result
 from tuner.frontend.inputs import Inputs
 from tuner.frontend.liveness import parameters
+from tuner.frontend.source import FROM_C
 from tuner.frontend.statements import Frame
 from tuner.frontend.values import Foreign, Refusal, Value
 from tuner.runtime.interface import Form, Interface
 from tuner.runtime.options import Derivative
 from tuner.transforms import aliasing
 from tuner.transforms.errors import BEYOND_LIMITS, Span, Unsupported
-from tuner.transforms.expr import TRUE, Expr
-from tuner.transforms.ir import Math, Program, Return, ValueRange
+from tuner.transforms.expr import FALSE, TRUE, Expr
+from tuner.transforms.ir import Body, Check, Math, Program, Return, Stmt, ValueRange
 from tuner.transforms.reverse.task import Task
-from tuner.transforms.walk import Substitution, variables
+from tuner.transforms.walk import Substitution, rewrite_statements, variables
 
 _STACK_NEEDED = 12_000
+_UNDEFINED_IN_C = ("IndexError", "OverflowError", "ZeroDivisionError")
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +98,7 @@ def _attempt(
     values: Sequence[object],
     derivative: Derivative | None,
 ) -> Trace:
+    b.from_c = function in FROM_C
     inputs = objectives.Detached(b, derivative) if derivative else Inputs(b)
     root = inputs.read(-1, "self", "", function, "")
     assert isinstance(root, Foreign)
@@ -154,8 +157,18 @@ def _program(b: Builder, inputs: Inputs, name: str) -> Program:
     examples = tuple((v.name, x) for v, x in assumed.examples.items() if type(x) is int)
     buffers = tuple(unified.buffer(array.buffer) for array in inputs.arrays.values())
     body = unified.body(b.filled(b.body))
+    body = rewrite_statements(body, _unchecked) if b.from_c else body
     words = tuple(inputs.words)
     return Program(name, b.math, words, buffers, body, guards, ranges, examples=examples)
+
+
+def _unchecked(stmt: Stmt) -> Body:
+    """Where Python would raise these, C's behaviour is undefined."""
+    if not isinstance(stmt, Check):
+        return (stmt,)
+    if stmt.condition == FALSE or stmt.exception not in _UNDEFINED_IN_C:
+        raise Unsupported(stmt.span, stmt.message, "leave it as it is")
+    return ()
 
 
 def _with_aliasing(

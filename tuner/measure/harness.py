@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -42,6 +43,14 @@ class Mismatch(MeasurementError):
 
 
 @dataclass(frozen=True, slots=True)
+class Recorded:
+    """An original that ran elsewhere. `replay` does to the arguments what it did, and returns."""
+
+    replay: Callable[[], object]
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
 class Invocation:
     function: Callable[..., object]
     args: tuple[Any, ...]
@@ -49,6 +58,7 @@ class Invocation:
     math: Math
     device: Device | None = None
     derivative: Derivative | None = None
+    recorded: Recorded | None = None
 
     def prepare(self) -> pipeline.Prepared:
         call = self.function, self.args, dict(self.kwargs), self.math
@@ -109,7 +119,7 @@ class Harness:
         too_slow = interpreter_seconds(prepared.array_program, prepared.samples) > patience
         if invocation.derivative:
             self.note = "a derivative has no original; its unscheduled code stood in"
-        elif too_slow:
+        elif too_slow and not invocation.recorded:
             checked = "on a smaller case" if self._check_smaller(patience) else "on no case"
             self.note = f"too slow to time; the compiled code was checked against it {checked}"
         runner.load(
@@ -158,6 +168,8 @@ class Harness:
 
     def time_original(self, seconds: float = 0.05) -> None:
         """Runs the original for about so long, once at least, to lower `original_seconds`."""
+        if self.invocation.recorded:
+            return
         subject = self._original()
         end = time.perf_counter() + seconds
         times = [subject.run(keep=False)[1]]
@@ -194,8 +206,9 @@ class Harness:
                 array[...] = contents
 
         namespace = getattr(call.function, "__globals__", {})
+        run = functools.partial(call.function, *call.args, **call.kwargs)
         return Subject(
-            lambda: call.function(*call.args, **call.kwargs), restore, inputs, written, namespace
+            call.recorded.replay if call.recorded else run, restore, inputs, written, namespace
         )
 
     def _run_original(self) -> list[Output]:
@@ -205,6 +218,8 @@ class Harness:
             raise MeasurementError(
                 f"the original raised {type(error).__name__} on these arguments: {error}"
             ) from error
+        if self.invocation.recorded:
+            self.original_seconds = self.invocation.recorded.seconds
         if self.original_seconds < QUICK_SECONDS / 2 and not self._hurried:
             self.time_original()
         rest()

@@ -20,7 +20,7 @@ from tuner.runtime.interface import DTYPES
 PARTS = ("abi.h", "heap.c", "draws.c", "team.c", "recycling.c", "bridge.c")
 
 _LOADING = threading.Lock()
-_SPINS = 3000 if platform.machine() == "x86_64" else 100_000
+SPINS = 3000 if platform.machine() == "x86_64" else 100_000
 """About 0.1 ms. A spin is a pause instruction on x86, and a bare load elsewhere."""
 
 
@@ -61,7 +61,7 @@ def _load() -> Bridge:
     library.tuner_accepts.argtypes = [ctypes.c_void_p, anything]
     library.tuner_built_in.restype = anything
     dtypes = tuple(map(np.dtype, DTYPES))
-    spins = 0 if os.environ.get("OMP_WAIT_POLICY", "").lower() == "passive" else _SPINS
+    spins = 0 if os.environ.get("OMP_WAIT_POLICY", "").lower() == "passive" else SPINS
     library.tuner_start(object.__basicsize__, np.empty, dtypes, quotas.cores(), spins)
     library.tuner_use_handlers(anything(np._core._multiarray_umath._ARRAY_API))  # type: ignore[attr-defined]
     if blas := find_blas():
@@ -82,7 +82,7 @@ def _brief_spinning() -> Iterator[None]:
     if {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys():
         yield
         return
-    os.environ["GOMP_SPINCOUNT"] = str(_SPINS)
+    os.environ["GOMP_SPINCOUNT"] = str(SPINS)
     try:
         yield
     finally:

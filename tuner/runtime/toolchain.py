@@ -131,6 +131,17 @@ def command_for(source: str, processor: Sequence[str] = ()) -> tuple[list[str], 
     return [*command, *flags], ["-lmvec"] * bool(host.vector_functions()) + ["-lm"]
 
 
+def program() -> str:
+    return _command()[0]
+
+
+def object_flags(source: str, for_clang: bool) -> list[str]:
+    """For code that goes into a program of the user's, by their compiler and without OpenMP."""
+    fast = _FAST if source.startswith("/* math: fast */") else ()
+    own = (flag for flag in _FLAGS if flag != "-shared")
+    return [*own, *(() if for_clang else _GCC), "-fopenmp-simd", *fast]
+
+
 def compiled(
     source: str, *more: str, processor: Sequence[str] = (), seconds: int | None = None
 ) -> tuple[bytes, str]:

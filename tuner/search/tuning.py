@@ -14,7 +14,7 @@ from tuner.db import location
 from tuner.db.database import Database
 from tuner.db.records import PlanEntry, TuningRecord, Winner
 from tuner.frontend.trace import deep_stack
-from tuner.measure.harness import Harness, Invocation, Mismatch
+from tuner.measure.harness import Harness, Invocation, Mismatch, Recorded
 from tuner.measure.messages import Result
 from tuner.measure.runner import MeasurementError, Runner
 from tuner.pipeline import Choice, Prepared
@@ -91,23 +91,26 @@ def tune(
     device: Device | None = None,
     name: str | None = None,
     derivative: Derivative | None = None,
+    recorded: Recorded | None = None,
+    located: Callable[[Account], Account] = lambda account: account,
 ) -> Outcome:
     """Searches, and stores the winner. The arguments are left as they were.
 
-    `name` is what people are told that the function, or the piece of one, is called.
+    `name` is what people are told that the function, or the piece of one, is called. For one that
+    stands for other source, `located` gives its account in terms of that.
 
     Raises `Unsupported`, `CompilerMissing` or `DatabaseError`. For a function that cannot be
     measured, the outcome has no tuned time and its note says why.
     """
     report = progress or (lambda _: None)
     report(Progress("compiling"))
-    invocation = Invocation(function, tuple(args), kwargs or {}, math, device, derivative)
+    invocation = Invocation(function, tuple(args), kwargs or {}, math, device, derivative, recorded)
     prepared = invocation.prepare()
     with Database(db) as database, Runner() as runner, deep_stack():
         database.require_writable()
         code = plain_function(function)[0].__code__
         name = name or (derivative.name_for(code.co_qualname) if derivative else code.co_qualname)
-        session = _Session(name, code, prepared, database, report)
+        session = _Session(name, code, prepared, database, report, located)
         try:
             report(Progress("running the original"))
             return session.tune(Harness(invocation, prepared, runner), trials, budget)
@@ -126,8 +129,9 @@ class _Session:
         prepared: Prepared,
         database: Database,
         report: Callable[[Progress], None],
+        located: Callable[[Account], Account],
     ) -> None:
-        self._name, self._code = name, code
+        self._name, self._code, self._located = name, code, located
         self._neighbours: dict[str, tuple[Kin, ...]] = {}
         self._seconds: dict[str, float] = {}
         self._progress: list[float] = []
@@ -182,6 +186,7 @@ class _Session:
         earlier = next((tuning for tuning in self._tunings if tuning.size_class == size), None)
         found = self._seconds, self._neighbours, self._progress
         account = account_of(self._name, self._code, prepared, self.cases, *found, outcome.note)
+        account = self._located(account)
         if earlier and (before := Account.from_json(earlier.account)):
             account = account.following(before)
         self._database.add(
