@@ -7,8 +7,8 @@ suites:
   products  a matrix product as three loops in six orders, against OpenBLAS
   larger    the programs at ten times the data, with the recipes of the ordinary size
 
-For GPUs, see `--target cuda --help`, for gradients `--gradients kernels --help`, and for PyTorch
-and ONNX `--models blocks --help`.
+For GPUs, see `--target cuda --help`, for gradients `--gradients kernels --help`, for PyTorch
+and ONNX `--models blocks --help`, and for C `--c kernels --help`.
 """
 
 from __future__ import annotations

@@ -14,4 +14,6 @@ if __name__ == "__main__":
     suite = on_gpu if "--target" in flags else gradients if "--gradients" in flags else command
     if "--models" in flags:
         from benchmarks.models import command as suite
+    if "--c" in flags:
+        from benchmarks.c import command as suite
     sys.exit(suite.main(sys.argv[1:]))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import os
 import re
 import shlex
 import textwrap
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from tuner.cli.discovery import Source, discover, python_files
@@ -67,9 +69,15 @@ def run(paths: Sequence[Path], only: Collection[str], options: Options) -> ExitC
     if db and location.exists(db):
         Database(db).close()  # One that cannot be used is named, and not taken to be empty.
     problems: list[str] = []
-    functions = _functions(paths, only, replace(options, db=db), problems)
+    in_c = _export_c(paths, only, replace(options, db=db, out=out), problems)
+    rest = [name for name in only if name not in in_c]
+    functions = (
+        [] if only and not rest else _functions(paths, rest, replace(options, db=db), problems)
+    )
     for problem in problems:
         say(f"error: {problem}")
+    if in_c and not functions:
+        return ExitCode.FAILED if problems else ExitCode.OK
     if not functions:
         raise Stop(
             "nothing to export: no function here has been made faster (hint: run `tune DIR`)"
@@ -94,6 +102,25 @@ def run(paths: Sequence[Path], only: Collection[str], options: Options) -> ExitC
         say(f"It may also need {', '.join(made.unsure)}, which it does not require.")
     say(f"The originals run on a processor that lacks any of {' '.join(libraries.needs())}.")
     return ExitCode.FAILED if problems else ExitCode.OK
+
+
+def _export_c(
+    paths: Sequence[Path], only: Collection[str], options: Options, problems: list[str]
+) -> set[str]:
+    """Gives the names of the functions in the patch."""
+    files = python_files(paths, options.exclude, [], (".c",))
+    if not files or find_spec("clang") is None:
+        return set()
+    from tuner.cli.exporting_c import patch_of
+
+    top = Path(os.path.commonpath([folder for _, folder in files]))
+    patch = patch_of([path for path, _ in files], top, only, options.db, problems)
+    if patch.text:
+        write_file(options.out / "tuned.patch", patch.text)
+        print(shown(options.out / "tuned.patch"))
+        added = ", ".join(patch.added)
+        say(f"Apply it with `patch -p1` in {shown(top)}, and add to the build: {added}.")
+    return patch.functions
 
 
 def unique_stem(name: str, file: Path, taken: set[str]) -> str:

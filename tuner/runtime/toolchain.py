@@ -90,6 +90,10 @@ def is_x86() -> bool:
     return platform.machine() in ("x86_64", "AMD64")
 
 
+def native() -> str:
+    return "-march=native" if is_x86() else "-mcpu=native"
+
+
 def version() -> str:
     """The compiler's command, and the first line that it gives for its version."""
     command = _command()
@@ -125,7 +129,7 @@ def is_clang() -> bool:
 def command_for(source: str, processor: Sequence[str] = ()) -> tuple[list[str], list[str]]:
     """The words before the file's name, and after it. By default the processor is this one."""
     command = _command()
-    processor = processor or ["-march=native" if is_x86() else "-mcpu=native"]
+    processor = processor or [native()]
     fast = _FAST if source.startswith("/* math: fast */") else ()
     flags = [*_FLAGS, *processor, *_options(command), *fast, *shlex.split(settings.extra_flags())]
     return [*command, *flags], ["-lmvec"] * bool(host.vector_functions()) + ["-lm"]

@@ -1,0 +1,1 @@
+"""C programs through `tune cc`, against gcc and against clang with Polly."""

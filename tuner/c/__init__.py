@@ -1,0 +1,1 @@
+"""C loop nests: found by libclang, tuned like any function, and swapped in by `tune cc`."""
