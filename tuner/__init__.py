@@ -1,19 +1,19 @@
-"""Kindred Tuner: runs unedited NumPy functions as tuned, vectorised, multi-threaded C."""
+"""Kindred Tuner: runs unedited NumPy functions as tuned, vectorised, multi-threaded C.
 
-from __future__ import annotations
+Its names are imported on first use, since `tune cc` starts once for every file of a build.
+"""
 
 import importlib
-import os
-from collections.abc import Callable
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING
 
-from tuner.gradients.api import grad, to_torch, value_and_grad, vjp
-from tuner.gradients.errors import MemoryLimitError
-from tuner.runtime.binding import plain_function
-from tuner.runtime.device.errors import DeviceError
-from tuner.runtime.dispatch import Function
-from tuner.runtime.project import options_for
-from tuner.transforms.errors import Unsupported
+if TYPE_CHECKING:
+    from tuner import models as models
+    from tuner import onnx as onnx
+    from tuner.api import compile, jit
+    from tuner.gradients.api import grad, to_torch, value_and_grad, vjp
+    from tuner.gradients.errors import MemoryLimitError
+    from tuner.runtime.device.errors import DeviceError
+    from tuner.transforms.errors import Unsupported
 
 __all__ = [
     "DeviceError",
@@ -27,78 +27,24 @@ __all__ = [
     "vjp",
 ]
 
-_Database = str | os.PathLike[str] | None
-_Math = Literal["exact", "safe", "fast"]
-_ON_DEMAND = ("models", "onnx")
-"""Public subpackages that import PyTorch."""
+_HOMES = {
+    **dict.fromkeys(("compile", "jit"), "api"),
+    **dict.fromkeys(("grad", "to_torch", "value_and_grad", "vjp"), "gradients.api"),
+    "MemoryLimitError": "gradients.errors",
+    "DeviceError": "runtime.device.errors",
+    "Unsupported": "transforms.errors",
+}
+_PACKAGES = ("models", "onnx")
 
+if not TYPE_CHECKING:
 
-def __getattr__(name: str) -> Any:
-    if name in _ON_DEMAND:
-        return importlib.import_module(f"tuner.{name}")
-    raise AttributeError(f"module 'tuner' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name in _PACKAGES:
+            return importlib.import_module(f"tuner.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tuner' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"tuner.{_HOMES[name]}"), name)
+        return globals()[name]
 
-
-@overload
-def jit(
-    fn: Callable[..., Any],
-    *,
-    db: _Database = None,
-    target: str | None = None,
-    math: _Math | None = None,
-    trials: int = 0,
-    strict: bool = False,
-) -> Function: ...
-@overload
-def jit(
-    *,
-    db: _Database = None,
-    target: str | None = None,
-    math: _Math | None = None,
-    trials: int = 0,
-    strict: bool = False,
-) -> Callable[[Callable[..., Any]], Function]: ...
-def jit(
-    fn: Callable[..., Any] | None = None,
-    *,
-    db: _Database = None,
-    target: str | None = None,
-    math: _Math | None = None,
-    trials: int = 0,
-    strict: bool = False,
-) -> Function | Callable[[Callable[..., Any]], Function]:
-    """Compiles a function at its first call with each kind of arguments. Also a decorator.
-
-    db      the tuning database: a path or URL. By default $TUNER_DB, else the user's own.
-    target  "cpu" (the default), or "cuda" or "opencl" for a GPU.
-    math    "exact" keeps the bits of written arithmetic, "safe" (the default) may reorder
-            accumulations, and "fast" may reassociate anything.
-    trials  how many candidates to time first. With 0 the stored recipes are used, else those
-            that the neighbours predict.
-    strict  raise `Unsupported` rather than run anything as Python.
-
-    `db`, `target` and `math` may also be set in `[tool.tuner]` of the function's pyproject.toml.
-    """
-    configured = options_for(db, target, math, trials, strict)
-
-    def wrap(function: Callable[..., Any]) -> Function:
-        return Function(function, configured(plain_function(function)[0]))
-
-    return wrap if fn is None else wrap(fn)
-
-
-def compile(
-    fn: Callable[..., Any],
-    /,
-    *args: Any,
-    db: _Database = None,
-    target: str | None = None,
-    math: _Math | None = None,
-    trials: int = 0,
-    strict: bool = False,
-    **kwargs: Any,
-) -> Function:
-    """Like `jit`, but compiles now, for a call with these arguments. They are left unchanged."""
-    function = jit(fn, db=db, target=target, math=math, trials=trials, strict=strict)
-    function.prepare(*args, **kwargs)
-    return function
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})

@@ -3,6 +3,7 @@
 suites:
   programs  tests/programs/c
   kernels   benchmarks/c/kernels
+  products  a matrix product in six loop orders and in NumPy, against each other
 
 Each program times its own kernel, once, in a new process. Its printed results must match gcc's.
 """
@@ -21,6 +22,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+from benchmarks.c import products
 
 ROOT = Path(__file__).resolve().parents[2]
 SUITES = {"programs": ROOT / "tests/programs/c", "kernels": ROOT / "benchmarks/c/kernels"}
@@ -72,12 +75,14 @@ def main(arguments: Sequence[str]) -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("--c", choices=SUITES, required=True)
+    add("--c", choices=[*SUITES, "products"], required=True)
     add("names", nargs="*", metavar="NAME", help="only these")
     add("--trials", type=int, default=20)
     add("--rounds", type=int, default=5, help="runs of each program")
     add("--resume", type=Path, metavar="FILE", help="keep finished results here, and reuse them")
     options = parser.parse_args(arguments)
+    if options.c == "products":
+        return products.main(TUNE, _FLAGS, options.trials, options.rounds)
     sources = {path.stem: path for path in sorted(SUITES[options.c].glob("*.c"))}
     if unknown := set(options.names) - sources.keys():
         parser.error(f"not in this suite: {', '.join(sorted(unknown))}")

@@ -4,12 +4,15 @@ import ctypes
 import os
 import random
 import subprocess
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 from tuner import pipeline
 from tuner.c import building, entries, finding, hooks, kernels, parsing, python, recording
 from tuner.c.commands import Command
 from tuner.c.launcher import RECORDS
+from tuner.codegen import work
 from tuner.codegen.c import generate
 from tuner.runtime import host, toolchain
 from tuner.transforms import recipe, space
@@ -80,11 +83,13 @@ def random_recipe(subgraph, rng):
 
 def swapped(folder, parsed, calls, seed, math="exact", optimised=False):
     """With random recipes. Its `swapped_calls` counts the runs of tuned nests."""
-    rng, machine, made = random.Random(seed), host.machine(), {}
+    rng, made = random.Random(seed), {}
+    machine = rng.choice([host.machine(), replace(host.machine(), l1=512, l2=2048, l3=8192)])
     for found, call in calls:
         ready = prepared(found, call, math)
         bodies = [recipe.adapt(random_recipe(s, rng), s, machine)[1] for s in ready.subgraphs]
-        kernel = generate(assemble(ready.program, bodies), machine, frozenset(), (), False)
+        with mock.patch.object(work, "WORTH_THREADS", 1e-9):
+            kernel = generate(assemble(ready.program, bodies), machine, frozenset(), (), False)
         made[found.span] = found, *kernels.wrapped(found.nest, kernel, ready.interface.results)
     texts = {symbol: text for _, symbol, text in made.values()}
     counting = COUNTING + "".join(f"COUNTED({symbol})\n" for symbol in texts)

@@ -16,8 +16,15 @@ from tests.c import twins
 from tuner.frontend.trace import deep_stack
 
 TYPES = {
-    **{"double": "f8", "float": "f4", "int": "i4", "unsigned": "u4", "long": "i8", "short": "i2"},
-    **{"unsigned char": "u1", "signed char": "i1", "unsigned long": "u8"},
+    "double": "f8",
+    "float": "f4",
+    "int": "i4",
+    "unsigned": "u4",
+    "long": "i8",
+    "short": "i2",
+    "unsigned char": "u1",
+    "signed char": "i1",
+    "unsigned long": "u8",
 }
 MOST = 40
 ROOM = 8 * (MOST + 4) ** 2
@@ -119,7 +126,8 @@ class Writer:
     def condition(self):
         k = self.counter()
         return self.pick(
-            f"{k} > 1", f"{k} != {self.counter()}", f"({k} & 1)", lambda: f"{self.value(0)} < {self.value(0)}",
+            f"{k} > 1", f"{k} != {self.counter()}", f"({k} & 1)",
+            lambda: f"{self.value(0)} < {self.value(0)}",
             lambda: f"({k} + 1 < m && {self.element()} > 0)", lambda: self.whole(1),
         )  # fmt: skip
 

@@ -1,4 +1,4 @@
-"""A C compiler's command line. Only the standard library is needed, since every file pays for it."""
+"""A C compiler's command line. Every file of a build pays for this module's imports."""
 
 from __future__ import annotations
 

@@ -88,7 +88,8 @@ def _surveying(nest: Nest, arrays: list[str]) -> Iterator[str]:
     first = len(nest.given) + len(nest.changed)
     for k, name in enumerate(watched(nest)):
         size = f"sizeof({'void *' if name in nest.arrays else C_TYPES[nest.scalars[name]]})"
-        yield f"all[{len(arrays) + k}] = (stretch){{given[{first + k}].p, {size}, {int(name in nest.changed)}}};"
+        fields = f"given[{first + k}].p, {size}, {int(name in nest.changed)}"
+        yield f"all[{len(arrays) + k}] = (stretch){{{fields}}};"
     yield "return any_overlap(all, STRETCHES - 1) ? OVERLAP : 0;"
 
 

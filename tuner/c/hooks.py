@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tuner.c import entries
 from tuner.c.finding import Found
 
+_WORD = "union { __INT64_TYPE__ i; double f; void *p; }"
 _WORDS = "kindred_words"
 
 
@@ -43,7 +44,7 @@ def _hook(found: Found, symbol: str, records: bool) -> tuple[list[str], list[str
     )
     ready = "".join(f"{pointer} && " for pointer in needs)
     declared = [
-        f"{{ union {{ __INT64_TYPE__ i; double f; void *p; }} {_WORDS}[{entries.word_count(nest)}];",
+        f"{{ {_WORD} {_WORDS}[{entries.word_count(nest)}];",
         f"  extern int {symbol}(void *);" + f" extern void {symbol}_done(void *);" * records,
     ]
     call = [

@@ -6,7 +6,6 @@ loops that it depends on, which costs little beside the nest, and reads only wha
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -34,14 +33,17 @@ from tuner.c.syntax import (
 
 C_TYPES = {
     **{f"{u}int{bits}": f"{u}int{bits}_t" for u in ("", "u") for bits in (8, 16, 32, 64)},
-    **{INDEX: "int64_t", "bool": "_Bool", "float32": "float", "float64": "double"},
+    INDEX: "int64_t",
+    "bool": "_Bool",
+    "float32": "float",
+    "float64": "double",
 }
 _EXACT_ON_FLOATS = (*COMPARISONS, "cast", "neg", "?", "!", "&&", "||")
 """Other operations may round differently here than in the nest."""
-_FOR_EVER = Number(0, "unknown")
+_UNKNOWN = Number(0, "unknown")
 
 Frame = Loop | Expr
-"""Around a statement: a loop without its body, or a condition. `_FOR_EVER` is one that is unknown."""
+"""Around a statement: a loop without its body, or a condition, which may be `_UNKNOWN`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,22 +55,22 @@ class _Goal:
     frames: tuple[Frame, ...]
 
 
+def _literal(value: int | float) -> str:
+    if isinstance(value, int):
+        return f"{value % 2**64}u"
+    return value.hex().replace("inf", "__builtin_inf()").replace("nan", '__builtin_nan("")')
+
+
 def in_c(expr: Expr, nest: Nest) -> str:
     """The nest's scalars are variables of their own types, and its arrays are pointers."""
     if isinstance(expr, Number):
-        value = expr.value
-        if isinstance(value, float) and not math.isfinite(value):
-            return (
-                '__builtin_nan("")'
-                if math.isnan(value)
-                else f"({value > 0 and 1 or -1} * __builtin_inf())"
-            )
-        return f"(({C_TYPES[expr.dtype]}){value.hex() if isinstance(value, float) else f'{value % 2**64}u'})"
+        return f"(({C_TYPES[expr.dtype]}){_literal(expr.value)})"
     if isinstance(expr, Name):
         return expr.name
     if isinstance(expr, Element):
         pairs = zip(expr.index, nest.arrays[expr.array].strides, strict=True)
-        return f"{expr.array}[{' + '.join(f'{in_c(k, nest)} * {in_c(step, nest)}' for k, step in pairs)}]"
+        terms = (f"{in_c(k, nest)} * {in_c(step, nest)}" for k, step in pairs)
+        return f"{expr.array}[{' + '.join(terms)}]"
     args = [in_c(arg, nest) for arg in expr.args]
     if expr.op == "?":
         return f"({args[0]} ? {args[1]} : {args[2]})"
@@ -140,9 +142,7 @@ class _Inspector:
                     and isinstance(stmt.then[0], syntax.Jump)
                     and not stmt.otherwise
                 )
-                frames += (
-                    _conjuncts(failing) if skips else (_FOR_EVER,) * bool(syntax.jumps([stmt]))
-                )
+                frames += _conjuncts(failing) if skips else (_UNKNOWN,) * bool(syntax.jumps([stmt]))
             elif isinstance(stmt, syntax.Jump):
                 return
 
@@ -165,7 +165,7 @@ class _Inspector:
     def _can_tell(self, exprs: Sequence[Expr], counters: set[str]) -> bool:
         def is_exact(part: Expr) -> bool:
             on_floats = isinstance(part, Apply) and any(is_float(arg.dtype) for arg in part.args)
-            return part is not _FOR_EVER and (not on_floats or part.op in _EXACT_ON_FLOATS)  # type: ignore[union-attr]
+            return part is not _UNKNOWN and (not on_floats or part.op in _EXACT_ON_FLOATS)  # type: ignore[union-attr]
 
         is_known = syntax.mentioned(*exprs) <= self._steady | counters
         return is_known and all(map(is_exact, syntax.parts(*exprs)))

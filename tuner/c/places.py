@@ -64,7 +64,8 @@ class Places:
         self._numbers = itertools.count()
 
     def fresh(self, hint: str) -> str:
-        return f"{re.sub('[^A-Za-z0-9]+', '_', hint).strip('_0123456789')[:20] or 'v'}_{next(self._numbers)}"
+        stem = re.sub("[^A-Za-z0-9]+", "_", hint).strip("_0123456789")[:20]
+        return f"{stem or 'v'}_{next(self._numbers)}"
 
     def variable(self, declaration: Cursor, line: int, is_from_helper: bool) -> Path:
         """A helper's global must be within reach of the function that has the nest."""

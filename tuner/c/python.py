@@ -37,8 +37,11 @@ from tuner.c.syntax import (
 _INVERSES = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")
 _FUNCTIONS = {
     **{f"a{name}": f"np.arc{name}" for name in _INVERSES},
-    **{"pow": "np.power", "fabs": "np.abs", "round": "rounded"},
-    **{"erf": "special.erf", "erfc": "special.erfc"},
+    "pow": "np.power",
+    "fabs": "np.abs",
+    "round": "rounded",
+    "erf": "special.erf",
+    "erfc": "special.erfc",
 }
 _TESTS = (*COMPARISONS, "&&", "||", "!", "isnan", "isfinite")
 
@@ -168,7 +171,8 @@ class _Writer:
                 if op == "cast":
                     return self._cast(args[0], dtype)
                 if op == "?":
-                    return f"({self.value(args[1])} if {self._truth(args[0])} else {self.value(args[2])})"
+                    then, otherwise = map(self.value, args[1:])
+                    return f"({then} if {self._truth(args[0])} else {otherwise})"
                 return _operation(op, list(map(self.value, args)), dtype)
             case _:
                 assert_never(expr)

@@ -55,7 +55,8 @@ def _stand_ins() -> Path:
     folder = files.folder() / "compilers" / digest(sys.executable, real)
     for name, path in real.items():
         launcher = shlex.join([sys.executable, "-P", "-m", "tuner", "cc", path])
-        script = f'#!/bin/sh\n[ -n "${RECORDS}" ] && exec {launcher} "$@"\nexec {shlex.quote(path)} "$@"\n'
+        script = f'#!/bin/sh\n[ -n "${RECORDS}" ] && exec {launcher} "$@"\n'
+        script += f'exec {shlex.quote(path)} "$@"\n'
         files.write(folder / name, os.fsencode(script))
         (folder / name).chmod(0o700)
     return folder
@@ -157,7 +158,8 @@ def call_of(nest: Nest, record: Record) -> Call:
     )
     offsets = entries.offsets(nest)
     words, left = np.split(before, [8 * (offsets[-1] + 1)])
-    arguments, sample, memory, at_address = [], list[Any](), {}, {}
+    arguments, sample, memory = [], list[Any](), {}
+    at_address: dict[tuple[int, str], Any] = {}
     for name, at in zip(nest.given, offsets, strict=False):
         if name not in nest.arrays:
             sample.append(_word(words, at, entries.field(nest, name)))
@@ -167,8 +169,9 @@ def call_of(nest: Nest, record: Record) -> Call:
             len(nest.arrays[name].extents),
             words.view(np.int64)[at:].tolist(),
         )
-        sample.append([numbers[:rank], numbers[rank : 2 * rank]])
-        array, memory[name] = kernels.array(nest.arrays[name].dtype, *sample[-1], address)
+        shape, strides = numbers[:rank], numbers[rank : 2 * rank]
+        sample.append([shape, strides])
+        array, memory[name] = kernels.array(nest.arrays[name].dtype, shape, strides, address)
         memory[name][:], left = np.split(left, [len(memory[name])])
         arguments.append(at_address.setdefault((address, name), array))
     results, contents = np.split(after, [8 * entries.word_count(nest)])

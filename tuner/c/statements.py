@@ -213,13 +213,11 @@ class Reader(Expressions):
         source, declaration = self.pointer(parts[1]), parsing.variable(parts[0])
         key = declaration is not None and identity(declaration)
         is_own = key in self.bound
-        if self._assignments[key] == 1 and isinstance(self.bound.get(key, _UNSET), Path):
-            if is_own or not (
-                self.helpers or self._is_read_later(declaration) or self._is_met(key)
-            ):
-                self.renamed.add(key)
-                self.bound[key] = self._held(source, parts[0].spelling)
-                return
+        is_set_once = self._assignments[key] == 1 and isinstance(self.bound.get(key, _UNSET), Path)
+        if is_set_once and (is_own or not self._has_other_uses(declaration)):
+            self.renamed.add(key)
+            self.bound[key] = self._held(source, parts[0].spelling)
+            return
         target = self.place(parsing.bare(parts[0]))
         is_variable = isinstance(target, Path) or (isinstance(target, Pointer) and is_own)
         if source.index != (ZERO,) or not is_variable or target is _UNSET:
@@ -231,8 +229,9 @@ class Reader(Expressions):
             self.places.array(one, self.line)
         self._emit(Rebind(name, source.array))
 
-    def _is_met(self, key: Hashable) -> bool:
-        return key in map(identity, self.places.declarations.values())
+    def _has_other_uses(self, declaration: Cursor) -> bool:
+        is_met = identity(declaration) in map(identity, self.places.declarations.values())
+        return is_met or bool(self.helpers) or self._is_read_later(declaration)
 
     def place(self, cursor: Cursor) -> Bound:
         declaration = parsing.variable(cursor)
@@ -284,7 +283,7 @@ class Reader(Expressions):
             raise self.refusal(f"`{hint}` is set to the middle of an array, and then changed")
 
     def _with_rows(self, declaration: Cursor, pointer: Pointer) -> Pointer:
-        """C requires rows of a variable length to be as long as those of the array that is given."""
+        """A parameter's rows of variable length must, in C, be those of its argument."""
         if self._assignments[identity(declaration)] or not self.helpers:
             raise self.refusal(f"`{declaration.spelling}` has rows of a length of its own")
         return self._held(pointer, declaration.spelling)
@@ -323,7 +322,7 @@ class Reader(Expressions):
         self.helpers.append(identity(definition))
         if not targets and _only_chooses(stmts):
             self.bound |= {identity(k): v for k, v in zip(parameters, given, strict=True) if v}
-            result = self._chosen(stmts)
+            result: Expr | None = self._chosen(stmts)
         elif self.is_conditional:
             raise self.refusal(f"`{name}` has statements, and is called under a condition")
         else:

@@ -47,7 +47,7 @@ class Usage:
         if sort in (Kind.VAR_DECL, Kind.PARM_DECL, Kind.TYPEDEF_DECL, Kind.ENUM_CONSTANT_DECL):
             self.names.add(cursor.spelling)
         self._has_labels |= sort == Kind.LABEL_STMT or "setjmp" in (
-            sort == Kind.CALL_EXPR and cursor.spelling or ""
+            (sort == Kind.CALL_EXPR and cursor.spelling) or ""
         )
         if sort in LOOPS:
             self._loops.append(range_of(cursor))

@@ -15,6 +15,11 @@ from tuner.cli.terminal import say, shown
 from tuner.db import location
 from tuner.runtime import toolchain
 
+_HEADING = """/* A tuned loop nest. Its entry point, at the end, gives 0 for arguments that it is
+   not for, and the loops then run as written. Compile this file with
+   {} */
+"""
+
 
 @dataclass(slots=True)
 class Patch:
@@ -28,10 +33,8 @@ class Patch:
     def change(self, path: Path, old: bytes | None, new: bytes) -> None:
         name = os.path.relpath(path, self.top)
         before = b"/dev/null" if old is None else os.fsencode(f"a/{name}\t")
-        lines = (_lines(text) for text in (old or b"", new))
-        for line in difflib.diff_bytes(
-            difflib.unified_diff, *lines, before, os.fsencode(f"b/{name}\t")
-        ):
+        sides = _lines(old or b""), _lines(new), before, os.fsencode(f"b/{name}\t")
+        for line in difflib.diff_bytes(difflib.unified_diff, *sides):
             self.text += (
                 line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
             )
@@ -67,10 +70,7 @@ def patch_of(
         patch.change(path, parsed.text, hooks.hooked(parsed.text, pairs, spread=True))
         for found, symbol, text in nests:
             flags = " ".join([toolchain.native(), *building.entry_options(text, parsed.macros)])
-            heading = (
-                "/* A tuned loop nest. Its entry point, at the end, gives 0 for arguments that it is not\n"
-                f"   for, and the loops then run as written. Compile this file with\n   {flags} */\n"
-            )
+            heading = _HEADING.format(flags)
             new.setdefault(
                 symbol, (path.with_name(f"{path.stem}.tuned{found.lines[0]}.c"), heading + text)
             )

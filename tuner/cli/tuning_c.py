@@ -34,7 +34,7 @@ from tuner.transforms.errors import Unsupported
 
 _LEAST_SHARE, _LEAST_SECONDS = 0.02, 0.001
 _MARGIN = 1.05
-"""By how much a tuned nest must win. The original's time is that of one run, in other conditions."""
+"""By how much a tuned nest must win. The original was timed in other conditions."""
 
 Tune = Callable[..., Outcome]
 
@@ -129,9 +129,8 @@ def with_advice(
         yield row
     if has_won:
         chosen = f" --db {shlex.quote(str(db))}" if isinstance(db, Path) else " --db URL" * bool(db)
-        say(
-            f'The C nests were tuned under math={math}. Build with CC="tune cc{chosen} cc" to use them.'
-        )
+        how = f'Build with CC="tune cc{chosen} cc" to use them.'
+        say(f"The C nests were tuned under math={math}. {how}")
 
 
 def tune_recorded(

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from typing import Literal
 
-from tuner.runtime.targets import TARGETS
+TARGETS = ("cpu", "cuda", "opencl")
 
 
 @dataclass(frozen=True, slots=True)

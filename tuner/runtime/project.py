@@ -11,8 +11,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, Literal
 
-from tuner.runtime.options import Options
-from tuner.runtime.targets import TARGETS
+from tuner.runtime.options import TARGETS, Options
 
 _INSTALLED = frozenset({"site-packages", "dist-packages"})
 

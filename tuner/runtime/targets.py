@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from tuner.runtime import host
 from tuner.runtime.identity import digest
+from tuner.runtime.options import TARGETS
 from tuner.transforms.machine import Device, Machine
 
-TARGETS = ("cpu", "cuda", "opencl")
 FILED = (*TARGETS, "opencl-on-cpu")
 """All that `filed_under` gives."""
 
