@@ -9,6 +9,7 @@ import pytest
 from tests.c import twins
 from tuner import pipeline
 from tuner.c import python
+from tuner.transforms.steps import Parallelise
 
 HEAD = """#include <math.h>
 #include <stddef.h>
@@ -153,3 +154,12 @@ def test_a_product_has_one_normal_form_in_every_order_and_in_numpy(tmp_path):
         ready = pipeline.prepare(python.function_of(found.nest, "f"), given, math="safe")
         keys.add(tuple(subgraph.key for subgraph in ready.subgraphs))
     assert len(keys) == 1
+
+
+def test_each_share_runs_once_whether_or_not_it_is_worth_a_thread(tmp_path, monkeypatch):
+    monkeypatch.setattr(twins, "random_recipe", lambda *_: (Parallelise("free"),))
+    parsed, functions = twins.functions_in(tmp_path, function("EACH(i, n) a[i] += b[i];"))
+    written, calls = twins.recorded(tmp_path, parsed, functions[-1].nests, caller(50))
+    made = twins.swapped(tmp_path, parsed, calls, 0)
+    for n in sorted({int(1.3**k) for k in range(29)}):
+        np.testing.assert_equal(caller(n)(made), caller(n)(written))

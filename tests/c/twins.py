@@ -88,7 +88,7 @@ def swapped(folder, parsed, calls, seed, math="exact", optimised=False):
     for found, call in calls:
         ready = prepared(found, call, math)
         bodies = [recipe.adapt(random_recipe(s, rng), s, machine)[1] for s in ready.subgraphs]
-        with mock.patch.object(work, "WORTH_THREADS", 1e-9):
+        with mock.patch.object(work, "WORTH_THREADS", 10 ** rng.uniform(0, 3.5)):
             kernel = generate(assemble(ready.program, bodies), machine, frozenset(), (), False)
         made[found.span] = found, *kernels.wrapped(found.nest, kernel, ready.interface.results)
     texts = {symbol: text for _, symbol, text in made.values()}

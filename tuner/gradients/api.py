@@ -101,11 +101,11 @@ def _options(fn: Callable[..., Any], derivative: Derivative, settings: Settings)
     limit = settings.get("memory_limit")
     return replace(
         options,
-        derivative=replace(derivative, memory_limit=None if limit is None else _bytes(limit)),
+        derivative=replace(derivative, memory_limit=None if limit is None else as_bytes(limit)),
     )
 
 
-def _bytes(limit: Any) -> int:
+def as_bytes(limit: Any) -> int:
     if isinstance(limit, str) and (
         found := re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]i?)?b?\s*", limit.lower())
     ):

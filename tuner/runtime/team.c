@@ -123,9 +123,10 @@ static int run_job(team *t, job j, double work) {
     if (t->seats) return run_standing(t, shares);
     int statuses[shares], status = 0;
     if (work < WORTH_A_REGION) for (int k = 0; k < shares; k++) statuses[k] = run_share(t, k, shares);
-    else
+    else { /* Without the braces, gcc's -fopenmp-simd takes the pragma alone for the branch. */
 #pragma omp parallel for num_threads(t->cx->threads) schedule(static, 1)
         for (int k = 0; k < shares; k++) statuses[k] = run_share(t, k, shares);
+    }
     for (int k = 0; k < shares && !status; k++) status = statuses[k];
     return status;
 }
