@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tuner import models as models
     from tuner import onnx as onnx
+    from tuner import shard as shard
     from tuner.api import compile, jit
     from tuner.gradients.api import grad, to_torch, value_and_grad, vjp
     from tuner.gradients.errors import MemoryLimitError
@@ -34,7 +35,7 @@ _HOMES = {
     "DeviceError": "runtime.device.errors",
     "Unsupported": "transforms.errors",
 }
-_PACKAGES = ("models", "onnx")
+_PACKAGES = ("models", "onnx", "shard")
 
 if not TYPE_CHECKING:
 

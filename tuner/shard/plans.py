@@ -1,0 +1,244 @@
+"""A finished plan: to read, to save, to export, and to apply."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from torch import nn
+
+from tuner.reports.quantities import duration, size
+from tuner.runtime.identity import digest
+from tuner.shard import groups, hardware
+from tuner.shard.errors import ShardError
+from tuner.shard.folding import Block, Network
+from tuner.shard.hardware import Hardware, Link
+from tuner.shard.layouts import Layout, Split
+from tuner.shard.schedules import Schedule, Step, schedule_of
+from tuner.shard.search import Found
+
+Model = TypeVar("Model", bound=nn.Module)
+
+VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Effort:
+    """What planning took. `seeded` counts the searches that began from a stored block."""
+
+    tracing_seconds: float
+    search_seconds: float
+    blocks: int
+    distinct_blocks: int
+    partial_plans: int
+    seeded: int
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One product with a weight. `style` is Hugging Face's name for what is done, if it has one."""
+
+    module: str
+    layout: str
+    weight_bytes: int
+    style: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """`seconds`, `traffic` (bytes sent) and `collectives` are predicted for one training step, and
+    `memory` and `traffic` for each device. `mesh` is `(data, tensor)`."""
+
+    mesh: tuple[int, int]
+    seconds: float
+    memory: int
+    traffic: int
+    collectives: dict[str, int]
+    memory_limit: int | None
+    rows: tuple[Row, ...]
+    hardware: Hardware
+    effort: Effort = field(compare=False)
+    _weights: dict[str, tuple[tuple[int, ...], Layout]] = field(repr=False)
+    _graph: str = field(repr=False)
+    _pins: dict[str, str] = field(repr=False)
+    _choices: tuple[tuple[int, ...], ...] = field(repr=False)
+
+    @property
+    def layouts(self) -> dict[str, str]:
+        """By module."""
+        return {row.module: row.layout for row in self.rows}
+
+    def apply(self, model: Model) -> Model:
+        """Splits the model's weights, in place, and gives it. Every rank must call it."""
+        from tuner.shard.applying import apply
+
+        apply(self, model)
+        return model
+
+    def tp_plan(self) -> dict[str, str]:
+        """For Hugging Face's `from_pretrained`. Raises `ShardError` for what that cannot express."""
+        if self.mesh[0] > 1:
+            raise ShardError("a tp_plan has no data axis; plan for devices=(1, n)")
+        if stuck := [row for row in self.rows if row.style is None]:
+            raise ShardError(
+                f"a tp_plan has no style for {stuck[0].module} with the layout {stuck[0].layout!r}"
+            )
+        styles = {
+            name: {row.style for row in rows} for name, rows in _by_pattern(self.rows).items()
+        }
+        if mixed := [name for name, found in styles.items() if len(found) > 1]:
+            raise ShardError(
+                f"a tp_plan has one style for all of {mixed[0]}, and this plan has several"
+            )
+        return {name: style for name, (style,) in styles.items() if style}
+
+    def to_json(self) -> str:
+        return json.dumps({"version": VERSION, **asdict(self)}, indent=1)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        Path(path).write_text(self.to_json())
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> Plan:
+        try:
+            return _from_json(json.loads(Path(path).read_bytes()))
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise ShardError(f"{path} is no plan of this version: {error!r}") from error
+
+    def __str__(self) -> str:
+        table = [("module", "count", "layout", "weights on a device")]
+        for name, rows in _by_pattern(self.rows).items():
+            for layout in dict.fromkeys(row.layout for row in rows):
+                own = [row for row in rows if row.layout == layout]
+                held = size(sum(row.weight_bytes for row in own))
+                table.append(
+                    (name if len(rows) > 1 else rows[0].module, str(len(own)), layout, held)
+                )
+        widths = [max(len(line[k]) for line in table) for k in range(4)]
+        limit = "" if self.memory_limit is None else f" of {size(self.memory_limit)}"
+        counts = ", ".join(f"{n} {name}" for name, n in self.collectives.items()) or "none"
+        return "\n".join(
+            [
+                f"A mesh of {self.mesh[0]} (data) by {self.mesh[1]} (tensor) devices.",
+                *("  ".join(map(str.ljust, line, widths)).rstrip() for line in table),
+                f"Predicted for a step: {duration(self.seconds)}. On each device: "
+                f"{size(self.memory)}{limit} held, {size(self.traffic)} sent.",
+                f"Collectives: {counts}.",
+            ]
+        )
+
+
+def _by_pattern(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    found: dict[str, list[Row]] = {}
+    for row in rows:
+        found.setdefault(re.sub(r"(?<=\.)\d+(?=\.|$)", "*", row.module), []).append(row)
+    return found
+
+
+def _from_json(given: dict[str, Any]) -> Plan:
+    if (version := given.pop("version")) != VERSION:
+        raise ValueError(f"version {version}")
+    links = {k: Link(**v) for k, v in given["hardware"].items() if isinstance(v, dict)}
+    weights = {
+        name: (tuple(shape), "whole" if layout == "whole" else Split(*layout))
+        for name, (shape, layout) in given["_weights"].items()
+    }
+    parts = {
+        "mesh": tuple(given["mesh"]),
+        "rows": tuple(Row(**row) for row in given["rows"]),
+        "hardware": Hardware(**given["hardware"] | links),
+        "effort": Effort(**given["effort"]),
+        "_weights": weights,
+        "_choices": tuple(map(tuple, given["_choices"])),
+    }
+    return Plan(**given | parts)
+
+
+def identity(network: Network) -> str:
+    """Equal for graphs on which the same choices mean the same."""
+    graph = network.graph
+    ops = [graph.ops[k] for k in network.ops]
+    read = [
+        [
+            (graph.values[v].shape, graph.values[v].dtype, graph.values[v].has_gradient)
+            for v in op.inputs
+        ]
+        for op in ops
+    ]
+    return digest(
+        [op.name for op in ops], read, network.codes.tobytes(), network.crossing.tobytes()
+    )
+
+
+def of(
+    network: Network, blocks: Sequence[Block], found: Found, limit: int | None, effort: Effort
+) -> Plan:
+    choices = tuple(one.choices for one in found.chosen[: len(blocks)])
+    schedule, mesh = schedule_of(network, blocks, found.setting, choices), found.setting.mesh
+    used = [(one, move) for move in schedule.moves for one in move.collectives]
+    weights = [value for value in network.graph.values if value.origin == "parameter"]
+    products = [
+        k for k, is_weighted in zip(network.ops, network.weighted, strict=True) if is_weighted
+    ]
+    return Plan(
+        mesh,
+        found.seconds,
+        found.size,
+        sum(hardware.sent(one, move.size, mesh[move.axis == "tensor"]) for one, move in used),
+        dict(Counter(one for one, _ in used)),
+        limit,
+        tuple(_row(network, schedule, schedule.steps[k], mesh[1]) for k in products),
+        found.setting.hardware,
+        effort,
+        {one.name: (one.shape, schedule.weights.get(one.name, "whole")) for one in weights},
+        identity(network),
+        {
+            network.graph.ops[k].module: pin
+            for k, pin in zip(network.ops, network.pins, strict=True)
+            if pin
+        },
+        choices,
+    )
+
+
+def _row(network: Network, schedule: Schedule, step: Step, count: int) -> Row:
+    op, values = step.rule.op, network.graph.values
+    name = groups.name_of(step.rule, step.along_tensor, values)
+    read = zip((values[value] for value in op.inputs), step.along_tensor, strict=False)
+    held = (
+        x.size // (count if isinstance(s, Split) else 1)
+        for x, s in read
+        if x.is_learned and not x.varies
+    )
+    return Row(op.module, name, sum(held), _style(network, schedule, step, name))
+
+
+def _style(network: Network, schedule: Schedule, step: Step, name: str) -> str | None:
+    """Between modules, Hugging Face has activations whole or split along their last axis."""
+    op, result = step.rule.op, step.along_tensor[-1]
+    if name == "replicated":
+        return ""
+    if op.name == "embedding":
+        return {"vocabulary": "embedding_rowwise", "column": "embedding_colwise"}.get(name)
+    if op.name != "linear" or name not in ("column", "row"):
+        return None
+    if name == "row":
+        is_whole = any(move.source == "whole" for move in step.routes[0])
+        return "rowwise_split_input" if is_whole else "rowwise"
+    readers = (schedule.steps[network.ops[k]] for k in network.readers[op.outputs[0]])
+    moves = [
+        way
+        for one in readers
+        for v, way in zip(one.rule.op.inputs, one.routes, strict=True)
+        if v == op.outputs[0]
+    ]
+    if all(moves):
+        return "colwise_gather_output"
+    assert isinstance(result, Split)
+    return None if any(moves) else {1: "colwise", 2: "packed_colwise"}.get(result.outer)
