@@ -29,6 +29,9 @@ __all__ = ["EPOCHS", "Example", "Report", "fit", "shared_table", "train"]
 
 EPOCHS = 120
 
+Preconditioner = Callable[[nn.Module, torch.optim.Optimizer], Callable[[], None]]
+"""Gives what to call between a network's backward pass and its optimiser's step."""
+
 _LEARNING_RATE = 6e-3
 _WEIGHT_DECAY = 0.3
 _LOSS_WEIGHTS = {"profile": 20.0, "choice": 8.0, "metric": 1.0, "time": 0.5}
@@ -87,6 +90,7 @@ def train(
     folds: int = 5,
     outlines: Outlines | None = None,
     progress: Callable[[int, int], None] | None = None,
+    preconditioner: Preconditioner | None = None,
 ) -> Report:
     """Cross-validates (unless `folds` is 0), then trains on everything and writes the weights.
 
@@ -108,13 +112,18 @@ def train(
         if progress:
             progress(next(done), epochs * MEMBERS * (len(splits) + 1))
 
+    def fitted(cases: Sequence[Example]) -> tuple[Encoder, dict[str, float]]:
+        return fit(
+            cases, outlines, seed=seed, epochs=epochs, tick=tick, preconditioner=preconditioner
+        )
+
     regrets: dict[str, list[list[float]]] = {}
     for known, held in splits:
-        encoder, _ = fit(known, outlines, seed=seed, epochs=epochs, tick=tick)
+        encoder, _ = fitted(known)
         found = evaluation.regrets(encoder, known, held, outlines or Outlines(), seed)
         for method, rows in found.items():
             regrets.setdefault(method, []).extend(rows)
-    encoder, losses = fit(table, outlines, seed=seed, epochs=epochs, tick=tick)
+    encoder, losses = fitted(table)
     encoder.save(Path(out))
     recipes = len({recipe for example in table for recipe in example.seconds})
     missing = 1 - sum(len(example.seconds) for example in table) / (len(table) * recipes)
@@ -142,6 +151,7 @@ def fit(
     seed: int = 0,
     epochs: int = EPOCHS,
     tick: Callable[[], None] = lambda: None,
+    preconditioner: Preconditioner | None = None,
 ) -> tuple[Encoder, dict[str, float]]:
     """An encoder trained on all the examples, and its last losses. With no epochs it is random."""
     graphs = [example.graph for example in examples]
@@ -152,20 +162,27 @@ def fit(
         candidates = _Candidates(examples, outlines or Outlines())
         objectives = (_Objective(examples, candidates) for _ in members)
         last = [
-            _descend(*pair, batch, epochs, tick) for pair in zip(members, objectives, strict=True)
+            _descend(*pair, batch, epochs, tick, preconditioner)
+            for pair in zip(members, objectives, strict=True)
         ]
         encoder = encoder_of(members, scales, batch, candidates.vocabulary)
     return encoder, {name: sum(one[name] for one in last) / MEMBERS for name in last[0]}
 
 
 def _descend(
-    network: Network, objective: _Objective, batch: Batch, epochs: int, tick: Callable[[], None]
+    network: Network,
+    objective: _Objective,
+    batch: Batch,
+    epochs: int,
+    tick: Callable[[], None],
+    preconditioner: Preconditioner | None,
 ) -> dict[str, float]:
     parameters = [*network.parameters(), *objective.parameters()]
     optimiser = torch.optim.AdamW(
         parameters, _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
     )
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, max(epochs, 1))
+    precondition = preconditioner(network, optimiser) if preconditioner else lambda: None
     losses: dict[str, Tensor] = {}
     for _ in range(epochs):
         optimiser.zero_grad()
@@ -173,6 +190,7 @@ def _descend(
         losses = objective(vectors, network.forecast(vectors, objective.candidates.bags))
         total = torch.stack([_LOSS_WEIGHTS[name] * loss for name, loss in losses.items()])
         torch.autograd.backward(total.sum())
+        precondition()
         optimiser.step()
         schedule.step()
         tick()

@@ -16,4 +16,8 @@ if __name__ == "__main__":
         from benchmarks.models import command as suite
     if "--c" in flags:
         from benchmarks.c import command as suite
+    if "--shard" in flags:
+        from benchmarks.shard import command as suite
+    if "--kfac" in flags:
+        from benchmarks.kfac import command as suite
     sys.exit(suite.main(sys.argv[1:]))

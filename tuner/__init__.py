@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from tuner import kfac as kfac
     from tuner import models as models
     from tuner import onnx as onnx
     from tuner import shard as shard
@@ -35,7 +36,7 @@ _HOMES = {
     "DeviceError": "runtime.device.errors",
     "Unsupported": "transforms.errors",
 }
-_PACKAGES = ("models", "onnx", "shard")
+_PACKAGES = ("kfac", "models", "onnx", "shard")
 
 if not TYPE_CHECKING:
 

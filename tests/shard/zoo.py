@@ -6,6 +6,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from benchmarks.models import networks
+from tuner.shard import Hardware
 
 
 def tokens(words=64):
@@ -97,3 +98,7 @@ def made(name, *args, **kwargs):
     torch.manual_seed(0)
     model, inputs = ZOO[name](*args, **kwargs)
     return model.double(), inputs
+
+
+SLOW = Hardware(operations=1e6, bandwidth=1e7)
+"""Devices so slow that even these models are worth splitting."""

@@ -20,6 +20,11 @@ from tuner.runtime.device.errors import DeviceError
 from tuner.runtime.toolchain import CompilerMissing
 
 
+class Optimizer(StrEnum):
+    ADAM = "adam"
+    KFAC = "kfac"
+
+
 class MathMode(StrEnum):
     exact = "exact"
     safe = "safe"
@@ -304,12 +309,21 @@ def train(
         int, typer.Option(min=0, metavar="N", help="For the held-out evaluation; 0 skips it.")
     ] = 5,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="For weights and folds.")] = 0,
+    optimizer: Annotated[
+        Optimizer, typer.Option(help="With kfac, K-FAC preconditions Adam's gradients.")
+    ] = Optimizer.ADAM,
 ) -> ExitCode:
     """Train the encoder on the database and the starter records. Later runs use the result."""
     from tuner.cli import training
 
     return training.run(
-        _settings(db=db).db, ship, starter_only, seed=seed, epochs=epochs, folds=folds
+        _settings(db=db).db,
+        ship,
+        starter_only,
+        seed=seed,
+        epochs=epochs,
+        folds=folds,
+        optimizer=optimizer,
     )
 
 

@@ -21,6 +21,7 @@ def run(
     seed: int,
     epochs: int | None,
     folds: int,
+    optimizer: str = "adam",
 ) -> ExitCode:
     if ship and checkout.kernels() is None:
         raise Stop("--ship rewrites the package's own files, so it works only in a checkout")
@@ -37,6 +38,7 @@ def run(
     out = encoder.SHIPPED if ship else weights_path(place)
 
     from tuner.embeddings.training import EPOCHS, train
+    from tuner.kfac import KFAC
 
     examples = [example for records in sources for example in examples_of(records)]
     with Bar() as bar:
@@ -53,6 +55,7 @@ def run(
                 folds=folds,
                 outlines=outlines_of(sources),
                 progress=show,
+                preconditioner=(lambda *pair: KFAC(*pair).step) if optimizer == "kfac" else None,
             )
         except ValueError as error:
             raise Stop(str(error)) from error

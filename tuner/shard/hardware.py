@@ -1,48 +1,17 @@
-"""What computing and communicating cost."""
+"""The devices that a plan is for: given, or measured."""
 
 from __future__ import annotations
 
 import math
-import statistics
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 import torch.distributed as dist
 
-from tuner.shard.layouts import Axis, Collective
+from tuner.shard.layouts import Axis
+from tuner.shard.links import Link, measure_link, seconds_of
 
-_SMALL, _LARGE, _SIDE = 1 << 8, 1 << 21, 512
-_REPEATS = 15
-
-
-@dataclass(frozen=True, slots=True)
-class Link:
-    """Seconds for one message between neighbours, and bytes a second."""
-
-    latency: float
-    bandwidth: float
-
-    def __post_init__(self) -> None:
-        if not (0 <= self.latency < math.inf and 0 < self.bandwidth < math.inf):
-            raise ValueError(f"a link needs a latency of 0 or more and a bandwidth: {self}")
-
-    def seconds(self, collective: Collective, size: int, count: int) -> float:
-        """Round a ring of `count` devices."""
-        return (
-            _rounds(collective, count) * self.latency
-            + sent(collective, size, count) / self.bandwidth
-        )
-
-
-def _rounds(collective: Collective, count: int) -> int:
-    return (count - 1) * (2 if collective == "all_reduce" else 1)
-
-
-def sent(collective: Collective, size: int, count: int) -> int:
-    """The bytes that each device sends."""
-    return _rounds(collective, count) * size // count
+_LINE, _SIDE = 1 << 23, 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,36 +46,12 @@ def measure(device: str | torch.device = "cpu", mesh: tuple[int, int] | None = N
     With a `mesh`, each of its axes gets a link of its own.
     """
     world = dist.get_world_size()
-    square, line = torch.ones(_SIDE, _SIDE, device=device), torch.ones(4 * _LARGE, device=device)
-    operations = 2 * _SIDE**3 / _seconds(lambda: square @ square, square)
-    bandwidth = 2 * line.nbytes / _seconds(lambda: line.mul_(1), line)
-    usual = _link(None, world, device)
+    square, line = torch.ones(_SIDE, _SIDE, device=device), torch.ones(_LINE, device=device)
+    operations = 2 * _SIDE**3 / seconds_of(lambda: square @ square, square)
+    bandwidth = 2 * line.nbytes / seconds_of(lambda: line.mul_(1), line)
+    usual = measure_link(None, world, device)
     if mesh is None:
         return Hardware(operations, bandwidth, world, usual, usual)
     grid = dist.device_mesh.init_device_mesh(square.device.type, mesh)
-    own = [_link(grid.get_group(k), n, device) for k, n in enumerate(mesh)]
+    own = [measure_link(grid.get_group(k), n, device) for k, n in enumerate(mesh)]
     return Hardware(operations, bandwidth, world, usual, usual, *own)
-
-
-def _link(group: dist.ProcessGroup | None, count: int, device: str | torch.device) -> Link:
-    if count == 1:
-        return Link(0.0, 1e15)
-    tensors = [torch.zeros(n, device=device) for n in (_SMALL, _LARGE)]
-    short, long = (_seconds(lambda x=x: dist.all_reduce(x, group=group), x) for x in tensors)  # type: ignore[misc]
-    bandwidth = sent("all_reduce", tensors[1].nbytes, count) / max(long - short, long / 10)
-    return Link(short / _rounds("all_reduce", count), bandwidth)
-
-
-def _seconds(work: Callable[[], object], on: torch.Tensor) -> float:
-    """The slowest rank's median."""
-    times = []
-    dist.barrier()
-    for _ in range(_REPEATS):
-        start = time.perf_counter()
-        work()
-        if on.is_cuda:
-            torch.cuda.synchronize(on.device)
-        times.append(time.perf_counter() - start)
-    median = torch.tensor(statistics.median(times), dtype=torch.float64, device=on.device)
-    dist.all_reduce(median, dist.ReduceOp.MAX)
-    return median.item()

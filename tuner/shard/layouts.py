@@ -74,7 +74,7 @@ def _moves(
     stops: tuple[Layout, ...] = (source, target) if is_direct else (source, "whole", target)
     return tuple(
         Move(axis, *pair, size, has_gradient) for pair in zip(stops, stops[1:], strict=False)
-    )  # noqa: RUF007
+    )
 
 
 def route(

@@ -8,14 +8,13 @@ from __future__ import annotations
 import contextlib
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tuner.db import DatabaseError, location
-from tuner.db.database import Database
+from tuner.db import location
 from tuner.db.records import DecisionRecord
 from tuner.runtime.identity import digest
-from tuner.search.choose import warn_once
+from tuner.search import decisions
 from tuner.shard.costs import Problem
 from tuner.shard.frontiers import Candidate
 
@@ -59,24 +58,9 @@ class Memory:
     def __init__(self, db: location.Choice) -> None:
         self._db, self._new = db, list[DecisionRecord]()
         self._stored: list[_Stored] = []
-        with self._database(must_exist=True) as database:
-            for record in database.decisions(_KIND) if database else ():
-                with contextlib.suppress(ValueError, TypeError, RecursionError):
-                    self._stored.append(_Stored(**json.loads(record.text)))
-
-    @contextlib.contextmanager
-    def _database(self, must_exist: bool) -> Iterator[Database | None]:
-        with contextlib.ExitStack() as stack:
-            database = None
-            try:
-                if not must_exist or location.exists(location.resolve(self._db)):
-                    database = stack.enter_context(Database(self._db))
-            except DatabaseError as error:
-                warn_once(error.name, f"{error}; going on without it")
-            try:
-                yield database
-            except DatabaseError as error:
-                warn_once(error.name, f"{error}; going on without it")
+        for record in decisions.stored(db, _KIND):
+            with contextlib.suppress(ValueError, TypeError, RecursionError):
+                self._stored.append(_Stored(**json.loads(record.text)))
 
     def seeds(self, problem: Problem) -> list[list[int]]:
         """The nearest stored block's plans, as far as this one has their layouts."""
@@ -103,6 +87,4 @@ class Memory:
         self._new.append(DecisionRecord(digest(outline, place), "", _KIND, text))
 
     def save(self) -> None:
-        with self._database(must_exist=False) as database:
-            if database and self._new:
-                database.add(*self._new)
+        decisions.store(self._db, self._new)

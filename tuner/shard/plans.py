@@ -15,11 +15,12 @@ from torch import nn
 
 from tuner.reports.quantities import duration, size
 from tuner.runtime.identity import digest
-from tuner.shard import groups, hardware
+from tuner.shard import groups, links
 from tuner.shard.errors import ShardError
 from tuner.shard.folding import Block, Network
-from tuner.shard.hardware import Hardware, Link
+from tuner.shard.hardware import Hardware
 from tuner.shard.layouts import Layout, Split
+from tuner.shard.links import Link
 from tuner.shard.schedules import Schedule, Step, schedule_of
 from tuner.shard.search import Found
 
@@ -144,7 +145,7 @@ def _by_pattern(rows: Sequence[Row]) -> dict[str, list[Row]]:
 def _from_json(given: dict[str, Any]) -> Plan:
     if (version := given.pop("version")) != VERSION:
         raise ValueError(f"version {version}")
-    links = {k: Link(**v) for k, v in given["hardware"].items() if isinstance(v, dict)}
+    known = {k: Link(**v) for k, v in given["hardware"].items() if isinstance(v, dict)}
     weights = {
         name: (tuple(shape), "whole" if layout == "whole" else Split(*layout))
         for name, (shape, layout) in given["_weights"].items()
@@ -152,7 +153,7 @@ def _from_json(given: dict[str, Any]) -> Plan:
     parts = {
         "mesh": tuple(given["mesh"]),
         "rows": tuple(Row(**row) for row in given["rows"]),
-        "hardware": Hardware(**given["hardware"] | links),
+        "hardware": Hardware(**given["hardware"] | known),
         "effort": Effort(**given["effort"]),
         "_weights": weights,
         "_choices": tuple(map(tuple, given["_choices"])),
@@ -190,7 +191,7 @@ def of(
         mesh,
         found.seconds,
         found.size,
-        sum(hardware.sent(one, move.size, mesh[move.axis == "tensor"]) for one, move in used),
+        sum(links.sent(one, move.size, mesh[move.axis == "tensor"]) for one, move in used),
         dict(Counter(one for one, _ in used)),
         limit,
         tuple(_row(network, schedule, schedule.steps[k], mesh[1]) for k in products),

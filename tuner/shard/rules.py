@@ -200,7 +200,10 @@ def _convolution(op: Op, shapes: Sequence[Shape]) -> Signature | None:
 
 
 _PRODUCTS: dict[str, Callable[[Op, Sequence[Shape]], Signature | None]] = {
-    **{"linear": _linear, "addmm": _addmm, "einsum": _einsum, "embedding": _embedding},
+    "linear": _linear,
+    "addmm": _addmm,
+    "einsum": _einsum,
+    "embedding": _embedding,
     **dict.fromkeys(("mm", "bmm", "matmul"), _matmul),
     **dict.fromkeys(_CONVOLUTIONS, _convolution),
 }

@@ -1,0 +1,1 @@
+"""K-FAC against SGD and Adam."""

@@ -1,0 +1,1 @@
+"""How long planning takes, and how well plans are ranked."""

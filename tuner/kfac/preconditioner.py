@@ -1,0 +1,246 @@
+"""`tuner.kfac.KFAC`"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from tuner.db import location
+from tuner.gradients.api import as_bytes
+from tuner.kfac import finding, placing, saving
+from tuner.kfac.curvature import Curvature
+from tuner.kfac.exchange import Ranks
+from tuner.kfac.layers import Layer
+from tuner.kfac.tapping import Taps
+
+if TYPE_CHECKING:
+    from tuner.kfac.choosing import Chooser
+
+_FACTOR_INTERVAL, _DECOMPOSITION_INTERVAL = 5, 20
+_ADAPTIVE_SHARE = 0.1
+"""Of a layer's mean eigenvalue."""
+
+
+class KFAC:
+    """Preconditions a model's gradients. Call `step` between `backward` and `optimizer.step`.
+
+    damping                 a number, a function of the step, or "adaptive".
+    kl_clip                 bounds a step's length in the curvature's metric. None for no bound.
+    factor_decay            the old average's weight in the new one.
+    factor_interval         steps between updates of the factors.
+    decomposition_interval  steps between their eigendecompositions.
+    grad_worker_fraction    of the ranks that hold each layer's eigendecomposition, or "auto".
+    memory_limit            bytes that it may keep on each rank, or a text such as "2 GB".
+    grad_scaler             the `GradScaler`, if the loss is scaled.
+    skip                    patterns for the modules to leave alone.
+    widest_factor           of a wider factor, only the diagonal is kept.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        optimizer: torch.optim.Optimizer,
+        *,
+        damping: float | Callable[[int], float] | Literal["adaptive"] = "adaptive",
+        kl_clip: float | None = 1e-3,
+        factor_decay: float = 0.9,
+        factor_interval: int | None = None,
+        decomposition_interval: int | None = None,
+        grad_worker_fraction: float | Literal["auto"] = 1.0,
+        memory_limit: int | str | None = None,
+        grad_scaler: torch.amp.GradScaler | None = None,
+        skip: Sequence[str] = (),
+        widest_factor: int = 8192,
+        process_group: dist.ProcessGroup | None = None,
+        db: location.Choice = None,
+    ) -> None:
+        if isinstance(model, DistributedDataParallel):
+            model, process_group = model.module, process_group or model.process_group
+        if damping != "adaptive" and not callable(damping):
+            _positive("damping", damping)
+        if kl_clip is not None:
+            _positive("kl_clip", kl_clip)
+        if not 0 <= factor_decay < 1:
+            raise ValueError(f"factor_decay must be at least 0 and below 1, not {factor_decay!r}")
+        for name, count in {
+            "factor_interval": factor_interval,
+            "decomposition_interval": decomposition_interval,
+            "widest_factor": widest_factor,
+        }.items():
+            if count is not None and (type(count) is not int or count < 1):
+                raise ValueError(f"{name} must be a positive integer, not {count!r}")
+        self._optimizer, self._scaler = optimizer, grad_scaler
+        self._damping, self._kl_clip, self._decay = damping, kl_clip, factor_decay
+        self._intervals = (
+            factor_interval or _FACTOR_INTERVAL,
+            decomposition_interval or _DECOMPOSITION_INTERVAL,
+        )
+        trained = {
+            id(one)
+            for group in optimizer.param_groups
+            for one in group["params"]
+            if one.requires_grad
+        }
+        found = finding.layers_of(
+            model, trained, [skip] if isinstance(skip, str) else skip, widest_factor
+        )
+        if not found.layers:
+            raise ValueError(
+                "the optimizer trains no Linear, Conv1d, Conv2d, Embedding or MultiheadAttention of this model"
+            )
+        self.plain: Mapping[str, str] = found.plain
+        """The parameters that keep their plain gradients, by name, each with the reason."""
+        ranks, is_auto = Ranks(process_group), grad_worker_fraction == "auto"
+        workers = 1 if is_auto else placing.workers_for(grad_worker_fraction, ranks.world)
+        self._curvature = Curvature(found.layers, ranks, workers)
+        limit = None if memory_limit is None else as_bytes(memory_limit)
+        if limit is not None and (needed := self._curvature.placement.most_held) > limit:
+            raise ValueError(
+                f"K-FAC does not fit in memory_limit={limit}; with {workers} of {ranks.world} ranks as workers the smallest possible limit is {needed} bytes"
+            )
+        self._chooser: Chooser | None = None
+        if is_auto:
+            from tuner.kfac import choosing
+
+            self._chooser = choosing.Chooser(
+                self._curvature, limit, (factor_interval, decomposition_interval), db
+            )
+        self._taps = Taps(found.taps, grad_scaler.get_scale if grad_scaler else lambda: 1.0)
+        self._steps, self._ended = 0, time.perf_counter()
+
+    @property
+    def layers(self) -> list[str]:
+        """The names of those that are preconditioned."""
+        return [layer.name for layer in self._curvature.layers]
+
+    @property
+    def grad_worker_fraction(self) -> float:
+        return self._curvature.placement.workers / self._curvature.ranks.world
+
+    @property
+    def factor_interval(self) -> int:
+        return self._intervals[0]
+
+    @property
+    def decomposition_interval(self) -> int:
+        return self._intervals[1]
+
+    def predicted_bytes(self) -> placing.Bytes:
+        """What this rank holds and sends, by the model that "auto" uses."""
+        return self._curvature.placement.bytes_of(self._curvature.ranks.rank)
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Replaces the gradients. If any is not finite, nothing changes and the step does not count."""
+        self._unscale()
+        layers, seconds = self._curvature.layers, time.perf_counter() - self._ended
+        try:
+            if not self._is_finite():
+                return
+            with torch.autocast(layers[0].inputs.average.device.type, enabled=False):
+                self._precondition()
+                if self._chooser and (choice := self._chooser.after(seconds, self._taps.seconds)):
+                    self._chooser, self._intervals = (
+                        None,
+                        (choice.factor_interval, choice.decomposition_interval),
+                    )
+                    self._curvature.move(choice.workers)
+            self._steps += 1
+        finally:
+            self._begin()
+
+    def _begin(self) -> None:
+        for layer in self._curvature.layers:
+            layer.sums = None
+        self._taps.is_on, self._taps.seconds = self._is_due(self._intervals[0]), 0.0
+        self._ended = time.perf_counter()
+
+    def _is_due(self, interval: int) -> bool:
+        """Also at steps 1, 2, 4, 8 and so on within the first interval, while all changes fast."""
+        return self._steps % interval == 0 or (
+            self._steps < interval and self._steps.bit_count() == 1
+        )
+
+    def _unscale(self) -> None:
+        try:
+            if self._scaler:
+                self._scaler.unscale_(self._optimizer)
+        except RuntimeError as error:
+            if "already been called" not in str(error):
+                raise
+
+    def _is_finite(self) -> bool:
+        every = (one.grad for group in self._optimizer.param_groups for one in group["params"])
+        dense = [x.coalesce().values() if x.is_sparse else x for x in every if x is not None]
+        if not dense:
+            raise RuntimeError("there are no gradients: call kfac.step() after backward()")
+        # A sum is far quicker, and is finite unless a term is not, or it overflows.
+        return math.isfinite(abs(sum(x.sum().item() for x in dense))) or all(
+            x.isfinite().all() for x in dense
+        )
+
+    def _precondition(self) -> None:
+        curvature, is_relative = self._curvature, self._damping == "adaptive"
+        given = self._damping(self._steps) if callable(self._damping) else self._damping
+        damping = _ADAPTIVE_SHARE if is_relative else _positive("damping", given)
+        if self._taps.is_on:
+            curvature.average(self._decay)
+        is_due = self._is_due(self._intervals[1])
+        if due := [
+            one for one in curvature.layers if one.updates and (is_due or not one.is_decomposed)
+        ]:
+            curvature.decompose(due)
+        gradients = {
+            one: x
+            for one in curvature.layers
+            if one.is_decomposed and (x := one.gradient()) is not None
+        }
+        found = curvature.solve(gradients, damping, is_relative)
+        scale = self._clipping(gradients, found)
+        for layer, x in found.items():
+            layer.set_gradient(x if scale == 1 else x.mul_(scale))
+
+    def _clipping(self, gradients: Mapping[Layer, Tensor], found: Mapping[Layer, Tensor]) -> float:
+        if self._kl_clip is None:
+            return 1.0
+        rates = {
+            id(one): float(group["lr"])
+            for group in self._optimizer.param_groups
+            for one in group["params"]
+        }
+        length = sum(
+            rates[id(layer.weight.parameter)] ** 2 * (x * gradients[layer]).sum().item()
+            for layer, x in found.items()
+        )
+        return math.sqrt(self._kl_clip / length) if length > self._kl_clip else 1.0
+
+    def state_dict(self) -> dict[str, Any]:
+        """Whole, and the same on every rank. With a fraction below 1, every rank must call it."""
+        return saving.saved(
+            self._curvature, self._steps, None if self._chooser else self._intervals
+        )
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """It may come from another world size or fraction. Its intervals replace these."""
+        self._steps, intervals = saving.restore(self._curvature, state)
+        self._intervals = intervals or self._intervals
+        if self._chooser and intervals:
+            self._chooser.intervals = intervals
+        self._begin()
+
+    def remove(self) -> None:
+        """Takes its hooks off the model."""
+        self._taps.remove()
+
+
+def _positive(name: str, value: object) -> float:
+    if not isinstance(value, int | float) or not 0 < value < math.inf:
+        raise ValueError(f"{name} must be a positive number, not {value!r}")
+    return value
