@@ -1,4 +1,4 @@
-"""Steps and time to a target loss. Each method gets the best of seven rates, on a seed of its own."""
+"""Steps and time to a target loss. Each method gets its best of seven rates, on another seed."""
 
 from __future__ import annotations
 
@@ -42,7 +42,8 @@ def main(arguments: Sequence[str]) -> int:
                 for field in ("steps", "seconds", "held_out")
             )
             print(
-                f"{name:12} {method:5} rate {rate:<7g} steps {steps:5g}  {seconds:.3f} s  held out {held:.3f}  by seed {[one.steps for one in own]}",
+                f"{name:12} {method:5} rate {rate:<7g} steps {steps:5g}  {seconds:.3f} s  "
+                f"held out {held:.3f}  by seed {[one.steps for one in own]}",
                 flush=True,
             )
     return 0

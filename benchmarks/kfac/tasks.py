@@ -74,7 +74,7 @@ TASKS = {
 
 @dataclass(frozen=True)
 class Run:
-    """`steps` is infinite if the target was missed. `held_out` is the error rate, or else the loss."""
+    """`steps` is infinite if the target was missed. `held_out` is an error rate or a loss."""
 
     steps: float
     seconds: float

@@ -43,8 +43,10 @@ def _search(unfolded: bool) -> None:
             began = time.perf_counter()
             found = planning.search(network, _DEVICES, limit, shard.Hardware(), folds=folds)[0]
             print(
-                f"{layers} layers, {'folded' if folds else 'unfolded'}: tracing {tracing_seconds:.1f} s, search {time.perf_counter() - began:.2f} s; "
-                f"mesh {found.setting.mesh}, step {found.seconds:.4f} s, {found.size / 1e9:.1f} of {limit / 1e9:.1f} GB",
+                f"{layers} layers, {'folded' if folds else 'unfolded'}: "
+                f"tracing {tracing_seconds:.1f} s, search {time.perf_counter() - began:.2f} s; "
+                f"mesh {found.setting.mesh}, step {found.seconds:.4f} s, "
+                f"{found.size / 1e9:.1f} of {limit / 1e9:.1f} GB",
                 flush=True,
             )
 

@@ -1,4 +1,4 @@
-"""What each rank does in `test_ranks`. Bytes are counted at PyTorch's own operators and storages."""
+"""What each rank does in `test_ranks`. Bytes are counted at PyTorch's operators and storages."""
 
 import contextlib
 import gc

@@ -159,7 +159,7 @@ class Chooser:
         return agreed
 
     def after(self, seconds: float, statistics: float) -> Choice | None:
-        """Takes the time since the last step, and the statistics' part of it. A choice, once there is one."""
+        """Takes the time since the last step, and its statistics' part. Gives a choice, in time."""
         if self._key is None:
             return self.stored()
         self._timings.append((max(seconds - statistics, 1e-6), statistics))

@@ -67,7 +67,7 @@ class Factor:
 def solved(
     gradient: Tensor, left: Tensor, right: Tensor, damping: float, is_relative: bool
 ) -> Tensor:
-    """With the damped product of two spectra. Relative damping is a share of its mean eigenvalue."""
+    """With the damped product of two spectra. Relative damping scales its mean eigenvalue."""
     curvature = left[:, -1, :, None] * right[:, -1:]
     curvature += (
         damping * curvature.mean() + torch.finfo(left.dtype).tiny if is_relative else damping

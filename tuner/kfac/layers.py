@@ -85,7 +85,7 @@ class Layer:
             weight.copy_((whole[..., :-1] if self.bias else whole).reshape(weight.shape))
 
     def seen(self, module: nn.Module, x: Tensor) -> Callable[[Tensor], None]:
-        """Notes one call's input. It counts once the result's gradient is given to what this returns."""
+        """Notes one call's input. It counts once what this returns gets the result's gradient."""
         inputs, rows, examples, as_rows = self._observed(module, x)
 
         def add(gradient: Tensor) -> None:

@@ -22,7 +22,8 @@ def workers_for(fraction: object, world: int) -> int:
             return count
     those = ", ".join(f"{count}/{world}" for count in worker_counts(world)[:-1])
     raise ValueError(
-        f'grad_worker_fraction={fraction!r} does not divide a world of {world}; use {those + ", " if those else ""}1 or "auto"'
+        f"grad_worker_fraction={fraction!r} does not divide a world of {world}; "
+        f'use {those + ", " if those else ""}1 or "auto"'
     )
 
 

@@ -93,7 +93,8 @@ class KFAC:
         )
         if not found.layers:
             raise ValueError(
-                "the optimizer trains no Linear, Conv1d, Conv2d, Embedding or MultiheadAttention of this model"
+                "the optimizer trains no Linear, Conv1d, Conv2d, Embedding or MultiheadAttention "
+                "of this model"
             )
         self.plain: Mapping[str, str] = found.plain
         """The parameters that keep their plain gradients, by name, each with the reason."""
@@ -103,7 +104,8 @@ class KFAC:
         limit = None if memory_limit is None else as_bytes(memory_limit)
         if limit is not None and (needed := self._curvature.placement.most_held) > limit:
             raise ValueError(
-                f"K-FAC does not fit in memory_limit={limit}; with {workers} of {ranks.world} ranks as workers the smallest possible limit is {needed} bytes"
+                f"K-FAC does not fit in memory_limit={limit}; with {workers} of {ranks.world} "
+                f"ranks as workers the smallest possible limit is {needed} bytes"
             )
         self._chooser: Chooser | None = None
         if is_auto:
@@ -138,7 +140,7 @@ class KFAC:
 
     @torch.no_grad()
     def step(self) -> None:
-        """Replaces the gradients. If any is not finite, nothing changes and the step does not count."""
+        """Replaces the gradients. If one is not finite, the step does nothing and is uncounted."""
         self._unscale()
         layers, seconds = self._curvature.layers, time.perf_counter() - self._ended
         try:

@@ -70,7 +70,8 @@ def _mesh(shape: tuple[int, int], device: torch.device) -> DeviceMesh:
     if not dist.is_initialized():
         if "RANK" not in os.environ:
             raise ShardError(
-                f"a plan runs in {count} processes: start them with `torchrun --nproc-per-node {count}`"
+                f"a plan runs in {count} processes: "
+                f"start them with `torchrun --nproc-per-node {count}`"
             )
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     if dist.get_world_size() != count:
@@ -91,7 +92,7 @@ def _placement(layout: Layout) -> Placement:
 
 
 class _Forward:
-    """Other shapes and modes than the example's are traced and planned anew, around the same weights."""
+    """Other shapes and modes than the example's are planned anew, around the same weights."""
 
     def __init__(
         self, plan: Plan, model: nn.Module, mesh: DeviceMesh, device: torch.device, seed: int

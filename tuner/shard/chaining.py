@@ -115,7 +115,7 @@ class _Program:
         return None if found.x is None else [round(count) for count in found.x]
 
     def walk(self, number: int, counts: Sequence[int]) -> list[Candidate] | None:
-        """The stage's plans in order. If some lie apart from the walk, that is ruled out instead."""
+        """The stage's plans in order. If some lie apart from the walk, it rules that out."""
         stage, exits = self.stages[number], defaultdict[State, list[Candidate]](list)
         each = [(one, self.columns[number, k]) for k, one in enumerate(stage.candidates)]
         for one, column in each:

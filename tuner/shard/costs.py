@@ -1,4 +1,4 @@
-"""The time and memory of one block on one mesh, as a sum of terms that each depend on few choices."""
+"""The time and memory of a block on a mesh, as a sum of terms that each depend on few choices."""
 
 from __future__ import annotations
 

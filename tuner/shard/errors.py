@@ -8,7 +8,7 @@ class ShardError(ValueError):
 
 
 class ShardLimitError(ShardError):
-    """No plan fits in `limit` bytes for each device. `smallest` is the least limit that one does."""
+    """No plan fits in `limit` bytes on each device. `smallest` is the least limit that works."""
 
     def __init__(self, limit: int, smallest: int, remark: str = "") -> None:
         super().__init__(limit, smallest, remark)

@@ -12,6 +12,7 @@ from tuner.shard.layouts import Axis
 from tuner.shard.links import Link, measure_link, seconds_of
 
 _LINE, _SIDE = 1 << 23, 512
+_NVLINK, _INFINIBAND = Link(2e-6, 200e9), Link(10e-6, 20e9)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +26,8 @@ class Hardware:
     operations: float = 150e12
     bandwidth: float = 1.5e12
     node: int = 8
-    within: Link = Link(2e-6, 200e9)
-    between: Link = Link(10e-6, 20e9)
+    within: Link = _NVLINK
+    between: Link = _INFINIBAND
     data: Link | None = None
     tensor: Link | None = None
 

@@ -1,7 +1,8 @@
-"""How a tensor lies on the devices along one axis of the mesh, and how it gets to another layout."""
+"""How a tensor lies on the devices along one axis of the mesh, and how that is changed."""
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -72,9 +73,7 @@ def _moves(
         target, Split
     )
     stops: tuple[Layout, ...] = (source, target) if is_direct else (source, "whole", target)
-    return tuple(
-        Move(axis, *pair, size, has_gradient) for pair in zip(stops, stops[1:], strict=False)
-    )
+    return tuple(Move(axis, *pair, size, has_gradient) for pair in itertools.pairwise(stops))
 
 
 def route(
@@ -84,7 +83,7 @@ def route(
     source: tuple[Layout, Layout],
     target: tuple[Layout, Layout],
 ) -> tuple[Move, ...]:
-    """Each pair is for the data and the tensor axis. The tensor axis splits what the other leaves."""
+    """Each pair is for the data axis and the tensor axis, which splits what the other leaves."""
     (data, tensor), (wanted, needed) = source, target
 
     def along_tensor(start: Layout, end: Layout, beside: Layout) -> tuple[Move, ...]:

@@ -83,7 +83,7 @@ class Plan:
         return model
 
     def tp_plan(self) -> dict[str, str]:
-        """For Hugging Face's `from_pretrained`. Raises `ShardError` for what that cannot express."""
+        """For Hugging Face's `from_pretrained`. Raises `ShardError` for what it cannot express."""
         if self.mesh[0] > 1:
             raise ShardError("a tp_plan has no data axis; plan for devices=(1, n)")
         if stuck := [row for row in self.rows if row.style is None]:
@@ -128,8 +128,8 @@ class Plan:
             [
                 f"A mesh of {self.mesh[0]} (data) by {self.mesh[1]} (tensor) devices.",
                 *("  ".join(map(str.ljust, line, widths)).rstrip() for line in table),
-                f"Predicted for a step: {duration(self.seconds)}. On each device: "
-                f"{size(self.memory)}{limit} held, {size(self.traffic)} sent.",
+                f"Predicted for a step: {duration(self.seconds)}.",
+                f"On each device: {size(self.memory)}{limit} held, {size(self.traffic)} sent.",
                 f"Collectives: {counts}.",
             ]
         )

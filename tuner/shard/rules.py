@@ -1,7 +1,7 @@
 """Along which axes each operator can be split.
 
 Most are told by labels, as in `einsum`: the axes of one label are split together. An input without
-that label is shared, and an output without it is a partial sum. An operator with no rule is not split.
+that label is shared, and an output without it is a partial sum. An operator with no rule is whole.
 """
 
 from __future__ import annotations

@@ -59,15 +59,16 @@ def trace(
     state |= {name: source(one, "buffer", name) for name, one in model.named_buffers()}
     args, kwargs = form.unflatten(fakes)
     try:
-        with _reparametrize_module(model, state, tie_weights=True), recorder.following(model):
-            with (
-                _as_compiling(),
-                torch.enable_grad(),
-                mode,
-                torch._C._AutoDispatchBelowAutograd(),
-                recorder,
-            ):
-                result = forward(*args, **kwargs)
+        with (
+            _reparametrize_module(model, state, tie_weights=True),
+            recorder.following(model),
+            _as_compiling(),
+            torch.enable_grad(),
+            mode,
+            torch._C._AutoDispatchBelowAutograd(),
+            recorder,
+        ):
+            result = forward(*args, **kwargs)
         return recorder.finished(result)
     except ShardError:
         raise
