@@ -51,7 +51,7 @@ class Exchange:
     def wait(self) -> None:
         for work, flat, bucket in self._flying:
             work.wait()
-            for one, part in zip(bucket, flat.split([x.numel() for x in bucket]), strict=True):  # type: ignore[no-untyped-call]
+            for one, part in zip(bucket, flat.split([x.numel() for x in bucket]), strict=True):
                 one.copy_(part.view_as(one))
         self._flying.clear()
 

@@ -47,7 +47,7 @@ class Factor:
         if self.is_diagonal:
             return self.average[:, None].clone()
         for dtype in dict.fromkeys((self.average.dtype, torch.float64)):
-            with contextlib.suppress(torch.linalg.LinAlgError):
+            with contextlib.suppress(torch.linalg.LinAlgError):  # type: ignore[attr-defined]
                 values, vectors = torch.linalg.eigh(self.average.to(dtype))
                 found = torch.cat([vectors.mT, values.clamp(min=0)[:, None]], 1).to(self.average)
                 if found.sum().isfinite():

@@ -103,7 +103,7 @@ def layers_of(
         id(one) for one in parameters.values() if one.is_floating_point() and one.numel()
     } - set(reasons)
     uses = [use for name, module in modules.items() for use in _uses(name, module, usable)]
-    manners: dict[int, set[Hashable]] = defaultdict(set)
+    manners: dict[int, set[object]] = defaultdict(set)
     for use in uses:
         for one in use.parameters:
             partners = () if use.role in ("q", "k", "v") else tuple(map(id, use.parameters))

@@ -48,7 +48,7 @@ class KFAC:
         model: nn.Module,
         optimizer: torch.optim.Optimizer,
         *,
-        damping: float | Callable[[int], float] | Literal["adaptive"] = "adaptive",
+        damping: float | Callable[[int], float] | Literal["adaptive"] = 0.1,
         kl_clip: float | None = 1e-3,
         factor_decay: float = 0.9,
         factor_interval: int | None = None,
@@ -62,7 +62,8 @@ class KFAC:
         db: location.Choice = None,
     ) -> None:
         if isinstance(model, DistributedDataParallel):
-            model, process_group = model.module, process_group or model.process_group
+            process_group = process_group or model.process_group
+            model = model.module
         if damping != "adaptive" and not callable(damping):
             _positive("damping", damping)
         if kl_clip is not None:

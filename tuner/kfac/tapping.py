@@ -37,6 +37,7 @@ class Taps:
         self.is_on, self.seconds = True, 0.0
         """Whether this step's statistics are wanted, and the time spent on them so far."""
         self._modules, self._scale, self._handles = modules, scale, []
+        self.tapped: Callable[..., Tensor] = torch.compiler.disable(self._tapped)
         self._modes: dict[nn.Module, _Attention] = {}
         for module in modules:
             if isinstance(module, nn.MultiheadAttention):
@@ -58,8 +59,7 @@ class Taps:
             return None
         return self.tapped(module, "", args[0] if args else kwargs["input"], result)
 
-    @torch.compiler.disable
-    def tapped(self, module: nn.Module, role: str, x: Tensor, result: Tensor) -> Tensor:
+    def _tapped(self, module: nn.Module, role: str, x: Tensor, result: Tensor) -> Tensor:
         layer = self._modules[module].get(role)
         if not (
             layer and result.requires_grad and layer.weight.parameter.requires_grad and x.numel()
@@ -80,7 +80,7 @@ class Taps:
 
         # Writing to a view in place would cut its hook out of the graph.
         result = result if result._base is None else result.clone()
-        result.register_hook(on_gradient)  # type: ignore[no-untyped-call]
+        result.register_hook(on_gradient)
         return result
 
     def _enter(self, module: nn.Module, *_: object) -> None:
@@ -113,7 +113,7 @@ class _Attention(TorchFunctionMode):
             [given[f"{role}_proj_weight"] for role in "qkv"] if packed is None else packed.chunk(3)
         )
         identity = torch.eye(len(last), dtype=last.dtype, device=last.device)
-        changed = {
+        changed: dict[str, Any] = {
             "in_proj_weight": None,
             "in_proj_bias": None,
             "use_separate_proj_weight": True,

@@ -10,7 +10,7 @@ from tuner.embeddings.evaluation import Example
 from tuner.embeddings.graph import Graph
 from tuner.embeddings.outlines import Outlines
 from tuner.embeddings.probes import outline
-from tuner.runtime import targets
+from tuner.runtime.options import TARGETS
 from tuner.search.neighbours import time_tables
 from tuner.transforms import recipe as recipes
 
@@ -24,7 +24,7 @@ def examples_of(records: Records) -> list[Example]:
     for case in records.cases:
         with suppress(ValueError):
             graphs[case.key] = Graph.from_json(case.graph), case.family
-    timings = (one.timing for one in records.measurements if one.target in targets.TARGETS)
+    timings = (one.timing for one in records.measurements if one.target in TARGETS)
     tables = time_tables(filter(None, timings))
     return [Example(*graphs[one.case], one.seconds) for one in tables if one.case in graphs]
 

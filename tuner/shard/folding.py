@@ -73,19 +73,18 @@ class Network:
             cost = 4 + weighted[made] + (graph.ops[ops[made]].name == "reshape")
             changes[made + 1] += cost
             changes[max(readers.get(value) or [made]) + 1] -= cost
-        own = (tuple(each[k] for k in ops) for each in (batches, pins))
         return Network(
             graph,
             tuple(ops),
             batch,
-            next(own),
+            tuple(batches[k] for k in ops),
             np.array(codes),
-            next(own),
+            tuple(pins[k] for k in ops),
             tuple(weighted),
             makers,
             readers,
             np.cumsum(changes),
-        )  # type: ignore[arg-type]
+        )
 
     def is_shared(self, value: int) -> bool:
         """Whether it is a weight with several uses, whose layout is then a choice of its own."""
@@ -112,7 +111,7 @@ def _along_the_batch(graph: Graph) -> tuple[int, list[Strategy]]:
             or any(found[k] != split for k, split in given)
             or any(isinstance(found[k], Split) for k in weights)
         ):
-            found = ("whole",) * len(every)
+            found = tuple("whole" for _ in every)
         made = zip(op.outputs, found[len(op.inputs) :], strict=True)
         known |= {value: layout for value, layout in made if isinstance(layout, Split)}
         strategies.append(found)

@@ -76,7 +76,7 @@ def frontier(problem: Problem, seeds: Iterable[Sequence[int]] = ()) -> tuple[lis
 
 def _order(count: int, terms: Sequence[Term], kept: Sequence[int]) -> list[int]:
     """Next comes the variable that leaves the fewest open."""
-    order, neighbours = list[int](), defaultdict(set)
+    order, neighbours = list[int](), defaultdict[int, set[int]](set)
     for term in terms:
         for variable in term.variables:
             neighbours[variable].update(term.variables)
@@ -99,7 +99,7 @@ def _extended(
 ) -> dict[tuple[int, ...], list[Point]]:
     """With each choice for the last of the `known` variables, by the choices of the `live` ones."""
     places = [(term.cost, [known.index(v) for v in term.variables]) for term in terms]
-    staying, grown = [known.index(v) for v in live], defaultdict(list)
+    staying, grown = [known.index(v) for v in live], defaultdict[tuple[int, ...], list[Point]](list)
     for (state, points), choice in itertools.product(states.items(), range(count)):
         chosen, seconds, size = (*state, choice), 0.0, 0
         for cost, positions in places:

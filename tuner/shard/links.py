@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import statistics
 import time
@@ -50,8 +51,8 @@ def measure_link(group: dist.ProcessGroup | None, count: int, device: str | torc
         return Link(0.0, 1e15)
     tensors = [torch.zeros(n, device=device) for n in (_SMALL, _LARGE)]
     short, long = (
-        seconds_of(lambda x=x: dist.all_reduce(x, group=group), x, group) for x in tensors
-    )  # type: ignore[misc]
+        seconds_of(functools.partial(dist.all_reduce, x, group=group), x, group) for x in tensors
+    )
     bandwidth = sent("all_reduce", tensors[1].nbytes, count) / max(long - short, long / 10)
     return Link(short / _rounds("all_reduce", count), bandwidth)
 

@@ -53,7 +53,7 @@ def plan(
         else example_inputs
     )
     forward = getattr(model.forward, "original", model.forward)
-    graph = tracing.trace(model, forward, tuple(args), dict(example_inputs) if is_named else {})  # type: ignore[arg-type]
+    graph = tracing.trace(model, forward, tuple(args), dict(example_inputs) if is_named else {})
     network = Network.of(graph, _pins(graph, layouts or {}))
     memory, traced = Memory(db), time.perf_counter()
     found, blocks, searches = search(network, devices, limit, hardware or Hardware(), memory)
@@ -124,7 +124,7 @@ def _pins(graph: Graph, layouts: Mapping[str, str]) -> list[str]:
     if unknown := [name for name in layouts.values() if name not in groups.NAMES]:
         raise ValueError(f"there is no layout {unknown[0]!r}; there are {', '.join(groups.NAMES)}")
     modules = {op.module for op in graph.ops if op.name in PRODUCTS}
-    chosen = {}
+    chosen: dict[str, str] = {}
     for pattern, name in layouts.items():
         if not (matching := [one for one in modules if fnmatch.fnmatchcase(one, pattern)]):
             raise ShardError(f"no module with a product of its own is called {pattern!r}")

@@ -150,7 +150,7 @@ def _from_json(given: dict[str, Any]) -> Plan:
         name: (tuple(shape), "whole" if layout == "whole" else Split(*layout))
         for name, (shape, layout) in given["_weights"].items()
     }
-    parts = {
+    parts: dict[str, Any] = {
         "mesh": tuple(given["mesh"]),
         "rows": tuple(Row(**row) for row in given["rows"]),
         "hardware": Hardware(**given["hardware"] | known),

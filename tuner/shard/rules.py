@@ -27,8 +27,24 @@ _ELEMENTWISE = frozenset(
     elu selu relu6 leaky_relu masked_fill where square rsub log_sigmoid copy __and__ __or__
     """.split()  # noqa: SIM905
 )
-_ALONG = ("softmax", "log_softmax", "_softmax", "_log_softmax", "slice", "narrow", "cumsum", "cat")
-_ALONG += ("split", "split_with_sizes", "chunk", "topk", "sort", "glu", "gather", "scatter")
+_ALONG = (
+    "softmax",
+    "log_softmax",
+    "_softmax",
+    "_log_softmax",
+    "slice",
+    "narrow",
+    "cumsum",
+    "cat",
+    "split",
+    "split_with_sizes",
+    "chunk",
+    "topk",
+    "sort",
+    "glu",
+    "gather",
+    "scatter",
+)
 _REDUCTIONS = (
     "sum",
     "mean",
@@ -223,7 +239,7 @@ class Rule:
 
     @property
     def whole(self) -> Strategy:
-        return ("whole",) * len(self.shapes)
+        return tuple("whole" for _ in self.shapes)
 
     @property
     def is_known(self) -> bool:
@@ -231,7 +247,8 @@ class Rule:
 
     def split(self, position: int, split: Split, count: int) -> Strategy | None:
         """The strategy in which the tensor at this position is split so, if there is one."""
-        op, shapes, found = self.op, self.shapes, None
+        op, shapes = self.op, self.shapes
+        found: Strategy | None = None
         if op.name == "reshape":
             other = _reshaped(split, shapes[position], shapes[1 - position])
             found = other and ((other, split) if position else (split, other))

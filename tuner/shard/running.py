@@ -84,7 +84,7 @@ class Program:
     ) -> Tensor:
         for k, move in enumerate(way):
             if (key := (block, way[: k + 1])) not in shared:
-                shared[key] = Moved.apply(
+                shared[key] = Moved.apply(  # type: ignore[no-untyped-call]
                     x if move.has_gradient else x.detach(), self._axes[move.axis], move
                 )
             x = shared[key]

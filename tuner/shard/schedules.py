@@ -37,7 +37,7 @@ def schedule_of(
     schedule, values = Schedule(), network.graph.values
     for number, (block, chosen) in enumerate(zip(blocks, choices, strict=True)):
         problem, given = Problem(network, block, setting), dict(enumerate(chosen))
-        routes = {}
+        routes: dict[tuple[int, int], tuple[Move, ...]] = {}
         for value, uses in problem.uses.items():
             if uses:
                 routes |= dict(zip(uses, problem.routes(value, given), strict=True))

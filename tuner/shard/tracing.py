@@ -86,7 +86,7 @@ def _as_compiling() -> contextlib.AbstractContextManager[Any]:
 
 class _Recorder(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._values: list[Value] = []
         self._ops: list[Op] = []
         self._constants: dict[int, Tensor] = {}
@@ -151,9 +151,8 @@ class _Recorder(TorchDispatchMode):
         elif is_learned and func is aten.cross_entropy_loss.default and _is_usual_loss(given):
             self._loss(given, result)
         else:
-            self._note(
-                *(_canonical(func, given, outputs) if is_learned else (func, given)), outputs
-            )
+            func, given = _canonical(func, given, outputs) if is_learned else (func, given)
+            self._note(func, given, outputs)
         return result
 
     def _note(self, func: Any, given: dict[str, Any], outputs: Sequence[Tensor]) -> None:
