@@ -101,6 +101,14 @@ def test_a_result_that_is_only_rounding_error_gets_slack():
     assert difference(expected, outputs_of(np.float64(1e-8), (), ()), "safe")
 
 
+def test_read_only_inputs_show_their_rounding_too():
+    x = np.random.default_rng(1).random(1000)
+    lent = np.broadcast_to(x, (2, 1000))
+    subject = replace(subject_of(lambda x: (x - x.mean()).sum(), x), inputs=[lent])
+    assert 0 < rounding_noise(subject, "safe")[0] < 1e-9
+    assert not lent.flags.writeable
+
+
 def test_so_does_a_norm_of_rounding_errors():
     x = np.random.default_rng(2).random(100_000)
     subject = subject_of(lambda x: np.linalg.norm(np.sqrt(x) ** 2 - x), x)

@@ -140,9 +140,14 @@ def _largest(value: Any) -> float:
 
 
 def _nudge(array: Array, random: np.random.Generator) -> None:
-    """Whole numbers stay: they are often counts, flags or indices."""
-    if not array.flags.writeable or not array.size:
+    """Whole numbers stay: they are often counts, flags or indices.
+
+    A read-only input moves too, since it is a view of the worker's own copy.
+    """
+    if not array.size:
         return
+    array = array[..., *(slice(None if stride else 1) for stride in array.strides)]
+    array.flags.writeable = True
     step = np.finfo(array.dtype).eps
     factors = (1 + step * random.integers(-1, 2, 1 << 14)).astype(step.dtype)
     chunks = np.nditer(array, ["external_loop", "buffered"], ["readwrite"], buffersize=len(factors))
