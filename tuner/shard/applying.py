@@ -110,10 +110,14 @@ class _Forward:
             (x.shape, x.dtype, x.requires_grad) if isinstance(x, Tensor) else repr(x)
             for x in leaves
         ]
-        modes = [one.training for one in model.modules()] + [
-            w.requires_grad for w in weights.values()
-        ]
-        if (key := (str(form), tuple(outline), tuple(modes))) not in self._programs:
+        modes = [w.requires_grad for w in weights.values()]
+        kind = self._device.type
+        precision = torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind)
+        every = (x for module in model.modules() for x in vars(module).values())
+        settings = tuple(x for x in every if isinstance(x, int | float | str | None))
+        if (
+            key := (str(form), tuple(outline), tuple(modes), precision, settings)
+        ) not in self._programs:
             self._programs = dict(list(self._programs.items())[-_MOST_PROGRAMS:])
             self._programs[key] = self._program(args, kwargs)
         sources = {("input", str(k)): x for k, x in enumerate(leaves) if isinstance(x, Tensor)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 from unittest import mock
@@ -14,6 +15,7 @@ from torch.nn.utils.stateless import _reparametrize_module
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map
 
+from tuner.shard import effects
 from tuner.shard.errors import ShardError
 from tuner.shard.graph import Graph, Op, Slot, Value
 
@@ -61,7 +63,9 @@ def trace(
     try:
         with (
             _reparametrize_module(model, state, tie_weights=True),
+            effects.keeping_nothing(model),
             recorder.following(model),
+            effects.WithoutHooks(recorder.has_gradient, recorder.refusal),
             _as_compiling(),
             torch.enable_grad(),
             mode,
@@ -111,6 +115,10 @@ class _Recorder(TorchDispatchMode):
 
     def refusal(self, why: str) -> ShardError:
         return ShardError(f"{self._modules[-1][1]} cannot be traced: {why}")
+
+    def has_gradient(self, tensor: Tensor) -> bool:
+        known = self._known.get(id(tensor))
+        return self._values[known[0]].has_gradient if known else tensor.requires_grad
 
     def add(self, tensor: Tensor, value: Value) -> int:
         self._known[id(tensor)] = len(self._values), tensor, self._writes.get(_memory(tensor), 0)
@@ -205,6 +213,8 @@ class _Recorder(TorchDispatchMode):
             raise self.refusal(
                 f"`{name}` writes what it has learned to a weight, a buffer or an input"
             )
+        if not torch.is_grad_enabled() and self.has_gradient(result):
+            raise self.refusal(f"`{name}` under `no_grad` changes a tensor that has a gradient")
         pairs = zip(func._schema.arguments, pure._schema.arguments, strict=False)
         self._note(
             pure, {new.name: given[old.name] for old, new in pairs if old.name in given}, [result]
@@ -224,6 +234,8 @@ class _Recorder(TorchDispatchMode):
     def finished(self, result: Any) -> Graph:
         """Other objects among the results, such as a cache of keys, would hold fake tensors."""
         leaves, form = tree_flatten(result)
+        if records := [type(one).__name__ for one in leaves if dataclasses.is_dataclass(one)]:
+            raise self.refusal(f"it returns a {records[0]}; return a tuple or a dict")
         inputs = tuple(self._number(one) for one in leaves if isinstance(one, Tensor))
         slots = iter(range(len(inputs)))
         others = (
