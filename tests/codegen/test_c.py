@@ -13,7 +13,7 @@ from tuner.runtime import host, toolchain
 from tuner.runtime.kernel import Failed, Kernel
 from tuner.transforms import recipe
 from tuner.transforms.expr import TRUE, Buffer, Var
-from tuner.transforms.ir import Alloc, If
+from tuner.transforms.ir import Alloc, If, Store
 from tuner.transforms.steps import Blas, Parallelise, Vectorise
 
 RECIPES = {
@@ -43,7 +43,8 @@ def test_names_that_mean_something_in_c():
 def test_a_scalar_takes_no_slot_from_an_array_of_its_name():
     array, scalar = Buffer("part", "float64", (Var("n"),)), Buffer("part", "float64")
     for order in ((array, scalar), (scalar, array)):
-        body = with_distinct_buffers(tuple(If(TRUE, (Alloc(one),)) for one in order))
+        uses = ((Alloc(x), Store(x, (Var("k"),) * len(x.shape), Var("v"))) for x in order)
+        body = with_distinct_buffers(tuple(If(TRUE, use) for use in uses))
         homes = Storage(body).homes
         assert [block.then[0].buffer.name in homes for block in body] == [x is array for x in order]
 

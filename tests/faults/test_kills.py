@@ -21,7 +21,8 @@ def test_a_killed_search_keeps_its_measurements_and_the_next_goes_on(how, code, 
         log = process.stderr.read()
     assert process.returncode == 0, log
     settled = {m.recipe for m in before.values() if m.seconds and m.spread <= NOISY_SPREAD}
-    again = Counter(stored(tmp_path)[key].recipe in settled for key in reported(log))
+    after = stored(tmp_path)
+    again = Counter(recipe in settled for recipe in {after[key].recipe for key in reported(log)})
     assert again[True] <= 1 <= again[False], "only the best so far is timed again"
     with Database(tmp_path / "k.db") as database:
         assert len(database.tunings()) == 1

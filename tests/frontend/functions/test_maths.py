@@ -3,6 +3,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.special
 
 from tests.frontend.functions.samples import check, sample
 
@@ -27,6 +28,10 @@ def test_real_functions():
     check(each, REAL, 0.375)
     check(each, (math.atan2, math.copysign, math.fmod, math.pow, math.log, math.isclose), 7.5, 2)
     check(lambda x: (math.acosh(x), math.dist((x, 1), (0, x)), math.prod((x, 2, x))), 1.5)
+
+
+def test_scipys_error_functions():
+    check(each, (scipy.special.erf, scipy.special.erfc), np.linspace(-6, 6, 49))
 
 
 def test_complex_functions():
