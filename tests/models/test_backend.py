@@ -24,7 +24,7 @@ def test_sizes_change_without_compiling_each():
     fast = compiled(block)
     for batch, length in ((3, 20), (5, 33), (2, 47), (17, 18), (1, 18), (0, 18)):
         agree(block, normal(batch, length, 24), normal(24), fast=fast)
-    assert tuner.models.explain().count("forward:") == 4
+    assert tuner.models.explain().count(", forward:") == 4
 
 
 @pytest.mark.parametrize(
