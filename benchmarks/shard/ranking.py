@@ -27,7 +27,7 @@ def main() -> None:
         plan = shard.plan(model, x, (1, 2), hardware=hardware, layouts=layouts)
         optimiser = torch.optim.Adam(plan.apply(model).parameters())
         cases[f"{first}, then {last}"] = plan.seconds, model, optimiser, list[float]()
-    for _, (_, model, optimiser, times) in itertools.product(range(10), cases.values()):
+    for _, (_, model, optimiser, times) in itertools.product(range(20), cases.values()):
         dist.barrier()
         began = time.perf_counter()
         optimiser.zero_grad()

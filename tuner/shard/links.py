@@ -50,11 +50,14 @@ def measure_link(group: dist.ProcessGroup | None, count: int, device: str | torc
     if count == 1:
         return Link(0.0, 1e15)
     tensors = [torch.zeros(n, device=device) for n in (_SMALL, _LARGE)]
-    short, long = (
-        seconds_of(functools.partial(dist.all_reduce, x, group=group), x, group) for x in tensors
-    )
+    short, long = (seconds_of(functools.partial(_add_up, x, group), x, group) for x in tensors)
     bandwidth = sent("all_reduce", tensors[1].nbytes, count) / max(long - short, long / 10)
     return Link(short / _rounds("all_reduce", count), bandwidth)
+
+
+def _add_up(x: torch.Tensor, group: dist.ProcessGroup | None) -> None:
+    """Into a new tensor, as in a training step."""
+    dist.all_reduce(x.clone(), group=group)
 
 
 def seconds_of(
