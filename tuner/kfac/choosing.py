@@ -17,6 +17,7 @@ from tuner.kfac.curvature import Curvature
 from tuner.kfac.factors import Factor, solved
 from tuner.kfac.layers import Layer
 from tuner.kfac.placing import Placement, worker_counts
+from tuner.runtime import project
 from tuner.runtime.identity import digest
 from tuner.search import decisions
 from tuner.search.describing import this_machine
@@ -128,7 +129,8 @@ class Chooser:
         intervals: tuple[int | None, int | None],
         db: location.Choice,
     ) -> None:
-        self._curvature, self._limit, self._db, self.intervals = curvature, limit, db, intervals
+        self._curvature, self._limit, self.intervals = curvature, limit, intervals
+        self._db = project.around(".").database(db)
         self._placements = fitting(curvature.layers, curvature.ranks.world, limit)
         self._key: str | None = None
         self._timings: list[tuple[float, float]] = []

@@ -7,13 +7,11 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tuner.db import DatabaseError, location
-from tuner.db.database import Database
 from tuner.db.records import DecisionRecord
 from tuner.runtime import targets
 from tuner.runtime.identity import digest
 from tuner.runtime.options import Options
-from tuner.search.choose import warn_once
+from tuner.search.decisions import store, stored
 
 _ROUNDS = 7
 _SECONDS = 0.02
@@ -30,7 +28,7 @@ class Decision:
         self.answer = self._read()
 
     def _read(self) -> dict[str, Any]:
-        found = _stored(self._db, self._kind, self._machine, self._key)
+        found = stored(self._db, self._kind, self._machine, self._key)
         try:
             answer = json.loads(found[0].text) if found else {}
         except (ValueError, RecursionError):
@@ -43,12 +41,8 @@ class Decision:
 
     def settle(self, trials: int, **findings: object) -> None:
         self.answer = {"trials": trials, **findings}
-        try:
-            with Database(self._db) as database:
-                text = json.dumps(self.answer)
-                database.add(DecisionRecord(self._key, self._machine, self._kind, text))
-        except DatabaseError as error:
-            warn_once(error.name, f"{error}; going on without it")
+        text = json.dumps(self.answer)
+        store(self._db, [DecisionRecord(self._key, self._machine, self._kind, text)])
 
     def contest(
         self, trials: int, ours: Callable[[], object], theirs: Callable[[], object]
@@ -63,21 +57,7 @@ class Decision:
 
 
 def any_made(kind: str, options: Options) -> bool:
-    return bool(_stored(options.db, kind, targets.key_of(targets.device_of(options.target))))
-
-
-def _stored(
-    db: location.Choice, kind: str, machine: str, key: str | None = None
-) -> list[DecisionRecord]:
-    """Asking creates no database."""
-    try:
-        if not location.exists(place := location.resolve(db)):
-            return []
-        with Database(place) as database:
-            return database.decisions(kind, machine, key)
-    except DatabaseError as error:
-        warn_once(error.name, f"{error}; going on without it")
-        return []
+    return bool(stored(options.db, kind, targets.key_of(targets.device_of(options.target))))
 
 
 def _least_seconds(contenders: Sequence[Callable[[], object]]) -> list[float]:

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from tuner.db import DatabaseError, location
 from tuner.db.database import Database
 from tuner.db.records import DecisionRecord
-from tuner.runtime import project
 from tuner.search.choose import warn_once
 
 
 def stored(
     db: location.Choice, kind: str, machine: str | None = None, key: str | None = None
 ) -> list[DecisionRecord]:
+    """Asking creates no database."""
     try:
-        if location.exists(place := location.resolve(project.around(".").database(db))):
+        if location.exists(place := location.resolve(db)):
             with Database(place) as database:
                 return database.decisions(kind, machine, key)
     except DatabaseError as error:
@@ -25,7 +25,7 @@ def stored(
 
 def store(db: location.Choice, records: Sequence[DecisionRecord]) -> None:
     try:
-        with Database(project.around(".").database(db)) as database:
+        with Database(db) as database:
             database.add(*records)
     except DatabaseError as error:
         warn_once(error.name, f"{error}; going on without it")

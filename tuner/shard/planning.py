@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from tuner.db import location
 from tuner.gradients.api import as_bytes
+from tuner.runtime import project
 from tuner.shard import folding, groups, plans, tracing
 from tuner.shard.costs import Setting
 from tuner.shard.errors import ShardError, ShardLimitError
@@ -55,7 +56,7 @@ def plan(
     forward = getattr(model.forward, "original", model.forward)
     graph = tracing.trace(model, forward, tuple(args), dict(example_inputs) if is_named else {})
     network = Network.of(graph, _pins(graph, layouts or {}))
-    memory, traced = Memory(db), time.perf_counter()
+    memory, traced = Memory(project.around(".").database(db)), time.perf_counter()
     found, blocks, searches = search(network, devices, limit, hardware or Hardware(), memory)
     effort = Effort(
         traced - began,
