@@ -44,7 +44,7 @@ def _search(unfolded: bool) -> None:
             found = planning.search(network, _DEVICES, limit, shard.Hardware(), folds=folds)[0]
             print(
                 f"{layers} layers, {'folded' if folds else 'unfolded'}: "
-                f"tracing {tracing_seconds:.1f} s, search {time.perf_counter() - began:.2f} s; "
+                f"tracing {tracing_seconds:.1f} s, search {time.perf_counter() - began:.3f} s; "
                 f"mesh {found.setting.mesh}, step {found.seconds:.4f} s, "
                 f"{found.size / 1e9:.1f} of {limit / 1e9:.1f} GB",
                 flush=True,
@@ -64,9 +64,7 @@ def _ranking() -> None:
 def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shard", choices=("search", "ranking"), required=True)
-    parser.add_argument(
-        "--unfolded", action="store_true", help="also at 96 layers; it takes minutes"
-    )
+    parser.add_argument("--unfolded", action="store_true", help="also that, at 96 layers")
     options = parser.parse_args(arguments)
     _search(options.unfolded) if options.shard == "search" else _ranking()
     return 0

@@ -75,7 +75,7 @@ def test_folding_changes_no_cost_and_the_work_does_not_grow_with_depth(tmp_path)
         shard.plan(*zoo.made("llama", n), 2, db=tmp_path / f"{n}.db").effort for n in (4, 12)
     )
     assert many.blocks > few.blocks
-    assert many.distinct_blocks == few.distinct_blocks
+    assert many.distinct_blocks == few.distinct_blocks == 3  # The first layer is like the rest.
 
 
 def wide_llama():

@@ -14,7 +14,7 @@ from tuner.shard.graph import Value
 from tuner.shard.groups import Option, groups_of, rules_of
 from tuner.shard.hardware import Hardware
 from tuner.shard.layouts import Layout, Move, Split, divides, route
-from tuner.shard.rules import PRODUCTS, Rule, Strategy
+from tuner.shard.rules import Rule, Strategy
 
 Cost = tuple[float, int]
 """Seconds of a training step, and bytes on each device."""
@@ -86,13 +86,13 @@ class Problem:
         network, (k, position) = self.network, self.uses[value][0]
         if value not in network.makers:
             return self.setting.weight_layouts(network.graph.values[value])
-        maker = network.graph.ops[network.ops[network.makers[value]]]
         wanted = (option.strategies[k][position] for option in self.groups[self._group[k]].options)
         is_same = self._data(value) == self.along_data(k)[position]
         shape = self.rules[k].shapes[position] if is_same else network.graph.values[value].shape
         found: list[Layout] = ["whole", *self.setting.splits(shape)]
         found += (layout for layout in wanted if isinstance(layout, Split) and is_same)
-        may_be_partial = maker.name in (*PRODUCTS, "sum") and self.setting.mesh[1] > 1
+        may_be_partial = self.block.inputs.index(value) in self.block.sums
+        may_be_partial &= self.setting.mesh[1] > 1
         return list(dict.fromkeys([*found, "partial"] if may_be_partial else found))
 
     def along_data(self, k: int) -> Strategy:
@@ -100,11 +100,7 @@ class Problem:
         return self.network.batches[self.block.start + k] if is_split else self.rules[k].whole
 
     def _data(self, value: int) -> Layout:
-        network = self.network
-        if (made := network.makers.get(value)) is None or self.setting.mesh[0] == 1:
-            return "whole"
-        op = network.graph.ops[network.ops[made]]
-        return network.batches[made][len(op.inputs) + op.outputs.index(value)]
+        return self.network.along_data(value) if self.setting.mesh[0] > 1 else "whole"
 
     # Given the choices of some variables
 

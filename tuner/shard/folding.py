@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tuner.shard.graph import Graph
-from tuner.shard.layouts import Split
+from tuner.shard.layouts import Layout, Split
 from tuner.shard.rules import PRODUCTS, Rule, Strategy
 
 _MOST_PRODUCTS = 12
@@ -90,6 +90,17 @@ class Network:
         """Whether it is a weight with several uses, whose layout is then a choice of its own."""
         return self.graph.values[value].origin == "parameter" and len(self.readers[value]) > 1
 
+    def is_sum(self, value: int) -> bool:
+        """Whether its maker may leave it partial along the tensor axis."""
+        made = self.makers.get(value)
+        return made is not None and self.graph.ops[self.ops[made]].name in (*PRODUCTS, "sum")
+
+    def along_data(self, value: int) -> Layout:
+        if (made := self.makers.get(value)) is None:
+            return "whole"
+        op = self.graph.ops[self.ops[made]]
+        return self.batches[made][len(op.inputs) + op.outputs.index(value)]
+
 
 def _along_the_batch(graph: Graph) -> tuple[int, list[Strategy]]:
     """The batch is the first axis of the first input. What has it is split, as far as it can be."""
@@ -122,7 +133,9 @@ def _along_the_batch(graph: Graph) -> tuple[int, list[Strategy]]:
 class Block:
     """The operators from `start` to `stop`. Blocks with the same `structure` have the same plans.
 
-    `inputs` are the learned values from outside it, but for weights of its own.
+    `inputs` are the learned values from outside it, but for weights of its own. `sums` has the
+    positions of those that may arrive partial. It is no part of the structure, since that only
+    adds plans, and the first of many equal layers often differs in nothing else.
     """
 
     start: int
@@ -130,6 +143,7 @@ class Block:
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     structure: Hashable
+    sums: frozenset[int]
 
 
 def _block(network: Network, start: int, stop: int) -> Block:
@@ -140,22 +154,11 @@ def _block(network: Network, start: int, stop: int) -> Block:
     inputs = {v: None for v in read if v not in made and (v in makers or network.is_shared(v))}
     places = made | {value: -2 - k for k, value in enumerate(inputs)}
     outputs = tuple(value for value in made if readers.get(value) and readers[value][-1] >= stop)
-    sources = tuple(_source(network, value) for value in inputs)
     wiring = tuple(places.get(value, -1) for value in (*read, *outputs))
-    return Block(
-        start, stop, tuple(inputs), outputs, (network.codes[start:stop].tobytes(), wiring, sources)
-    )
-
-
-def _source(network: Network, value: int) -> tuple[object, bool]:
-    """A value's layout along the data axis, and whether it may be partial along the other."""
-    if (made := network.makers.get(value)) is None:
-        return "whole", False
-    op = network.graph.ops[network.ops[made]]
-    return network.batches[made][len(op.inputs) + op.outputs.index(value)], op.name in (
-        *PRODUCTS,
-        "sum",
-    )
+    sources = tuple((network.along_data(value), value in makers) for value in inputs)
+    structure = network.codes[start:stop].tobytes(), wiring, sources
+    sums = frozenset(k for k, value in enumerate(inputs) if network.is_sum(value))
+    return Block(start, stop, tuple(inputs), outputs, structure, sums)
 
 
 def blocks_of(network: Network) -> list[Block]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuner.shard.chaining import Stage, chain
 from tuner.shard.costs import Problem, Setting
@@ -58,11 +59,18 @@ class Search:
         self.looked = self.seeded = 0
         """How many partial plans it looked at, and how many blocks began from stored ones."""
         tables: dict[Hashable, list[Candidate]] = {}
-        for run in runs:
+        keys = [
+            (first.structure, _held(network, first, setting)) if folds else first.start
+            for first in (run.blocks[0] for run in runs)
+        ]
+        sums: dict[Hashable, frozenset[int]] = defaultdict(frozenset)
+        for key, run in zip(keys, runs, strict=True):
+            sums[key] = sums[key].union(*(block.sums for block in run.blocks))
+        for key, run in zip(keys, runs, strict=True):
             first, last = run.blocks[0], run.blocks[-1]
-            key = (first.structure, _held(network, first, setting)) if folds else first.start
             if key not in tables:
-                problem = Problem(network, first, setting)
+                # Chaining leaves out the plans for a partial input where its maker has none.
+                problem = Problem(network, replace(first, sums=sums[key]), setting)
                 seeds = memory.seeds(problem) if memory else []
                 tables[key], looked = frontier(problem, seeds)
                 self.looked, self.seeded = self.looked + looked, self.seeded + bool(seeds)
