@@ -73,6 +73,15 @@ def test_our_depthwise_convolution(monkeypatch, layout):
     assert tuner.models.explain().count("our code runs 1") == 2
 
 
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize(("stride", "wins"), [(1, 2), ((2, 3), 1)])
+def test_our_pointwise_convolution(monkeypatch, layout, stride, wins):
+    rigged(monkeypatch, [1.0, 2.0])
+    x = normal(3, 10, 7, 9, grad=False).contiguous(memory_format=layout).requires_grad_()
+    agree(nn.Conv2d(10, 6, 1, stride).to(memory_format=layout), x, trials=1)
+    assert tuner.models.explain().count("our code runs 1") == wins
+
+
 def saved_by(function, inputs):
     saved = []
     with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):

@@ -14,8 +14,9 @@ from tuner.models.contests import Contest
 from tuner.models.graphs import aten
 from tuner.models.lowering import sort_of
 from tuner.models.regions import Region
+from tuner.models.reuse import reuse_of
 from tuner.models.settings import Settings
-from tuner.models.writing import write
+from tuner.models.writing import Written, write
 
 
 def assemble(
@@ -32,16 +33,19 @@ def assemble(
     groups = grouping.regions(graph, grouping.fusible(graph))
     heavy = (node for node in graph.nodes if sort_of(node) == "heavy" and not graphs.is_item(node))
     groups += [(node, *filter(graphs.is_item, node.users)) for node in heavy]
-    calls = {group: _call(group, settings, account) for group in groups}
-    new, copies = Graph(), dict[Node, Node]()
-    for unit in grouping.schedule(graph, groups, [inputs for _, inputs, _ in calls.values()]):
-        if unit in calls:
-            call, inputs, outputs = calls[unit]
-            results = _invoke(new, call, [copies[node] for node in inputs])
-            for k, node in enumerate(outputs):
+    outputs = {group: _needed(group) for group in groups}
+    written = {group: write(group, outputs[group]) for group in groups}
+    new, copies, done = Graph(), dict[Node, Node](), set[Node]()
+    for unit in grouping.schedule(graph, groups, [one.inputs for one in written.values()]):
+        if unit in written:
+            call = _call(unit, written[unit], outputs[unit], done, settings)
+            account.calls.append((call, unit))
+            results = _invoke(new, call, [copies[node] for node in written[unit].inputs])
+            for k, node in enumerate(outputs[unit]):
                 copies[node] = new.call_function(operator.getitem, (results, k))
         elif all(given in copies for given in unit[0].all_input_nodes):
             copies[unit[0]] = _directly(new.node_copy(unit[0], copies.__getitem__))
+        done.update(unit)
     _drop_unused_views(new)
     new.set_codegen(torch.fx.graph._BoxedCodeGen())
     return GraphModule(module, new), account.closed()
@@ -75,22 +79,28 @@ def _fold(nodes: Sequence[Node]) -> None:
         graph.erase_node(node)
 
 
-def _call(
-    group: grouping.Group, settings: Settings, account: accounts.Account
-) -> tuple[Callable[..., Any], Sequence[Node], list[Node]]:
+def _needed(group: grouping.Group) -> list[Node]:
     members = set(group)
 
     def is_needed(node: Node) -> bool:
         others = (user for user in node.users if user not in members)
         return any(sort_of(user) != "view" or is_needed(user) for user in others)
 
-    outputs = list(filter(is_needed, group))
-    written = write(group, outputs)
+    return list(filter(is_needed, group))
+
+
+def _call(
+    group: grouping.Group,
+    written: Written,
+    outputs: Sequence[Node],
+    done: Collection[Node],
+    settings: Settings,
+) -> Region | Contest:
     original = graphs.cut_out(written.nodes, written.inputs, outputs)
-    region = Region(accounts.name_of(group), written.text, original, settings)
-    call = Contest(region, settings) if sort_of(group[0]) == "heavy" else region
-    account.calls.append((call, group))
-    return call, written.inputs, outputs
+    if reuse := reuse_of(written.nodes, written.inputs, outputs, done):
+        written = written.overwriting(reuse.given, reuse.result)
+    region = Region(accounts.name_of(group), written.text, original, settings, reuse)
+    return Contest(region, settings) if sort_of(group[0]) == "heavy" else region
 
 
 def _directly(node: Node) -> Node:

@@ -12,7 +12,7 @@ from tuner.models.regions import Region
 from tuner.models.settings import Settings
 
 _WORTH_A_CONTEST = 1 << 15
-"""Elements of inputs."""
+"""Elements of a product's inputs. A convolution's library call is dear at any size."""
 
 
 class Contest:
@@ -33,7 +33,8 @@ class Contest:
 
     def _wins(self, given: Sequence[Any]) -> bool:
         tensors = [one for one in given if isinstance(one, torch.Tensor)]
-        if sum(one.numel() for one in tensors) < _WORTH_A_CONTEST or not tensors[0].is_cpu:
+        is_small = sum(one.numel() for one in tensors) < _WORTH_A_CONTEST and tensors[0].ndim < 4
+        if is_small or not tensors[0].is_cpu:
             return False
         layouts = [(one.dtype, tuple(one.shape), one.stride()) for one in tensors]
         question = self.ours.text, layouts, torch.get_num_threads(), torch.__version__

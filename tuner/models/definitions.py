@@ -143,3 +143,31 @@ def depthwise_backward(
     terms = _windows(x, kernel, (1, 1), padding, axes, 0) * seed[..., None, None]
     by_weight = column_sums(terms, (2, 3), (0, 2, 3), False)
     return by_x, by_weight[:, None].copy(), column_sums(seed, (2, 3), (0, 2, 3), False)
+
+
+# A convolution whose window is one point is a product over the channels.
+
+
+def _as_rows(x: Array) -> Array:
+    return x.transpose(0, 2, 3, 1).reshape(x.shape[0] * x.shape[2] * x.shape[3], x.shape[1])
+
+
+def pointwise(x: Array, weight: Array, bias: Any, stride: Sizes, axes: Sizes) -> Any:
+    points, matrix = x[:, :, :: stride[0], :: stride[1]], weight[:, :, 0, 0]
+    count, given, height, width = points.shape
+    if axes[-1] == 1:
+        rows = _as_rows(points) @ matrix.T
+        out = rows.reshape(count, height, width, len(matrix)).transpose(0, 3, 1, 2)
+    else:
+        planes = matrix @ points.reshape(count, given, height * width)
+        out = planes.reshape(count, len(matrix), height, width)
+    return out if bias is None else out + bias[:, None, None]
+
+
+def pointwise_backward(
+    seed: Array, x: Array, weight: Array, axes: Sizes
+) -> tuple[Array, Array, Array]:
+    """For a stride of 1."""
+    by_x = pointwise(seed, weight.transpose(1, 0, 2, 3), None, (1, 1), axes)
+    by_weight = (_as_rows(seed).T @ _as_rows(x)).reshape(weight.shape)
+    return by_x, by_weight, column_sums(seed, (2, 3), (0, 2, 3), False)

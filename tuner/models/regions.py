@@ -13,6 +13,7 @@ from torch.fx import GraphModule
 
 from tuner.models.decisions import Decision
 from tuner.models.exchange import lent, taken
+from tuner.models.reuse import Reuse
 from tuner.models.settings import Settings
 from tuner.models.writing import function_of
 from tuner.runtime import targets, trees
@@ -33,8 +34,16 @@ _WORTH_A_SEARCH = 1 << 15
 class Region:
     """`original` does the same in PyTorch. It runs where compiled code cannot, or would raise."""
 
-    def __init__(self, name: str, text: str, original: GraphModule, settings: Settings) -> None:
+    def __init__(
+        self,
+        name: str,
+        text: str,
+        original: GraphModule,
+        settings: Settings,
+        reuse: Reuse | None = None,
+    ) -> None:
         self.name, self.text, self.original, self._settings = name, text, original, settings
+        self._reuse = reuse
         self.refusal = ""
         """Why it runs in PyTorch after all."""
         self._function = function_of(text)
@@ -43,6 +52,9 @@ class Region:
 
     def __call__(self, *given: Any) -> Sequence[Any]:
         values = tuple(map(lent, given))
+        if reuse := self._reuse:
+            k = reuse.given
+            values = (*values[:k], reuse.lent(given[k]), *values[k + 1 :])
         if self._selector:
             for variant in self._selector.variants:
                 if (results := self._run(variant, values, given)) is not None:
@@ -66,8 +78,11 @@ class Region:
             return list(map(torch.from_numpy, variant.kernel(inputs)))
         except Rejected:
             return None
-        except Failed:
-            return self.original(*given)  # type: ignore[no-any-return]
+        except Failed as failure:
+            results: Sequence[Any] = self.original(*given)
+            if self._reuse and not failure.untouched:
+                raise RuntimeError(f"{self.name} failed after writing: {failure}") from failure
+            return results
 
     def _slowly(self, values: tuple[Any, ...], given: Any) -> Sequence[Any]:
         if any(isinstance(one, torch.Tensor) for one in values):

@@ -356,18 +356,21 @@ _other(
 # Products and convolutions
 
 
-def _depthwise(text: str, is_backward: bool = False) -> Callable[[Given], str | None]:
+def _convolution(
+    depthwise: str, pointwise: str, is_backward: bool = False
+) -> Callable[[Given], str | None]:
     def written(given: Given) -> str | None:
         shape = tuple(given.weight.shape)
         sizes = (*shape, *given.stride, *given.padding)
         if given.transposed or not all(type(n) is int for n in sizes) or len(sizes) != 8:
             return None
+        if is_backward and (set(given.stride) != {1} or max(given.padding) >= min(shape[2:])):
+            return None
+        if given.groups == 1 and shape[2:] == (1, 1) and not any(given.padding):
+            return pointwise
         fits = shape[:2] == (given.groups, 1) and shape[2] * shape[3] <= _WIDEST_WINDOW
-        if is_backward:
-            fits &= set(given.stride) == {1} and max(given.padding) < min(shape[2:])
-        return (
-            text.replace("KERNEL", str(shape[2:])) if fits and set(given.dilation) == {1} else None
-        )
+        is_dilated = set(given.dilation) != {1}
+        return depthwise.replace("KERNEL", str(shape[2:])) if fits and not is_dilated else None
 
     return written
 
@@ -386,14 +389,19 @@ row("addmm.default", _with_product("mat1", "mat2"), "f", "alpha", "heavy")
 row("baddbmm.default", _with_product("batch1", "batch2"), "f", "alpha", "heavy")
 row(
     "convolution",
-    _depthwise("depthwise({input}, {weight}, {bias}, {stride}, {padding}, KERNEL, {axes})"),
+    _convolution(
+        "depthwise({input}, {weight}, {bias}, {stride}, {padding}, KERNEL, {axes})",
+        "pointwise({input}, {weight}, {bias}, {stride}, {axes})",
+    ),
     "f",
     sort="heavy",
 )
 row(
     "convolution_backward",
-    _depthwise(
-        "depthwise_backward({grad_output}, {input}, {weight}, {padding}, KERNEL, {axes})", True
+    _convolution(
+        "depthwise_backward({grad_output}, {input}, {weight}, {padding}, KERNEL, {axes})",
+        "pointwise_backward({grad_output}, {input}, {weight}, {axes})",
+        is_backward=True,
     ),
     "f",
     sort="heavy",

@@ -9,7 +9,7 @@ import functools
 import linecache
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any
 
@@ -30,9 +30,22 @@ _END = 2**62
 class Written:
     """`nodes` are those that it computes, in order, with the views that they look through."""
 
-    text: str
+    lines: tuple[str, ...]
+    results: tuple[str, ...]
     inputs: tuple[Node, ...]
     nodes: tuple[Node, ...]
+
+    @property
+    def text(self) -> str:
+        parameters = ", ".join(f"x{k}" for k in range(len(self.inputs)))
+        body = "".join(f"    {line}\n" for line in (*self.lines, f"return {_Listed(self.results)}"))
+        return f"def region({parameters}):\n{body}"
+
+    def overwriting(self, given: int, result: int) -> Written:
+        """With that result stored in that input."""
+        results = tuple(f"x{given}" if k == result else x for k, x in enumerate(self.results))
+        lines = (*self.lines, f"x{given}[...] = {self.results[result]}")
+        return replace(self, lines=lines, results=results)
 
 
 class _Listed(tuple[str, ...]):
@@ -45,10 +58,8 @@ def write(members: Sequence[Node], outputs: Sequence[Node], inputs: Sequence[Nod
     writer = _Writer(members, outputs, bool(inputs))
     for node in (*inputs, *members):
         writer.name(node)
-    results = format(_Listed(map(writer.name, outputs)))
-    parameters = ", ".join(map(writer.name, writer.inputs))
-    body = "".join(f"    {line}\n" for line in (*writer.lines, f"return {results}"))
-    return Written(f"def region({parameters}):\n{body}", tuple(writer.inputs), tuple(writer.nodes))
+    results = tuple(map(writer.name, outputs))
+    return Written(tuple(writer.lines), results, tuple(writer.inputs), tuple(writer.nodes))
 
 
 @functools.cache
