@@ -83,7 +83,7 @@ class Run:
 
 
 @functools.cache
-def _digits() -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
+def digits() -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
     images, labels = load_digits(return_X_y=True)
     order = torch.randperm(len(images), generator=torch.Generator().manual_seed(0))
     x, y = torch.tensor(images / 16, dtype=torch.float32)[order], torch.tensor(labels)[order]
@@ -92,7 +92,7 @@ def _digits() -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
 
 def train(task: Task, method: str, rate: float, seed: int, most_steps: int, **options: Any) -> Run:
     torch.manual_seed(seed)
-    (x, y), held, model = *_digits(), task.make()
+    (x, y), held, model = *digits(), task.make()
     every = model.parameters()
     optimiser = (
         torch.optim.Adam(every, rate, fused=True)

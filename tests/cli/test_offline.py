@@ -56,3 +56,7 @@ def test_training_for_oneself_for_shipping_and_from_the_starter_records(tune):
 
     assert tune("train", "--starter-only", "--db", "new.db", "--epochs", 4, "--folds", 0).code == 0
     assert load_encoder(resolve("new.db")).version == shipped
+
+    options = ("--starter-only", "--db", "new.db", "--epochs", 4, "--folds", 0)
+    assert tune("train", *options, "--optimizer", "kfac").code == 0
+    assert load_encoder(resolve("new.db")).version != shipped

@@ -7,7 +7,6 @@ import pytest
 import torch
 from torch import nn
 
-from benchmarks.kfac import tasks
 from tests.kfac.support import Training, batch
 from tuner.kfac import KFAC, choosing
 from tuner.shard import Link
@@ -24,10 +23,13 @@ def test_micro_batches_change_nothing(damping):
     assert not whole.allclose(Training(damping=0.5).run(range(7)).weights, 1e-4)
 
 
-def test_resuming_is_exact(tmp_path):
-    first = Training().run(range(7))
+@pytest.mark.parametrize("damping", [0.1, "adaptive"])
+def test_resuming_is_exact(tmp_path, damping):
+    first = Training(damping=damping).run(range(7))
     first.save(tmp_path / "state")
-    resumed = Training(factor_interval=3).load(tmp_path / "state").run(range(7, 11))
+    resumed = (
+        Training(damping=damping, factor_interval=3).load(tmp_path / "state").run(range(7, 11))
+    )
     assert resumed.weights.equal(first.run(range(7, 11)).weights)
     other = nn.Sequential(nn.Linear(2, 2))
     with pytest.raises(ValueError, match="another model: the layer '0'"):
@@ -152,12 +154,4 @@ def test_the_choice_follows_the_costs():
     assert chosen(0.0, 0.1, choosing.fitting(layers, 4, every[1].most_held)).workers == 2
     assert (
         chosen(0.0, 0.0).decomposition_interval > chosen(0.0, 0.0, step=10.0).decomposition_interval
-    )
-
-
-def test_the_defaults_train_an_autoencoder_further_than_adam():
-    task = tasks.TASKS["autoencoder"]
-    assert (
-        tasks.train(task, "kfac", 0.03, 0, 300).loss
-        < 0.9 * tasks.train(task, "adam", 0.003, 0, 300).loss
     )

@@ -14,7 +14,7 @@ import torch
 from tuner.db import location
 from tuner.db.records import DecisionRecord
 from tuner.kfac.curvature import Curvature
-from tuner.kfac.factors import Factor, solved
+from tuner.kfac.factors import Factor
 from tuner.kfac.layers import Layer
 from tuner.kfac.placing import Placement, worker_counts
 from tuner.runtime import project
@@ -107,12 +107,12 @@ def measured(curvature: Curvature, step: float, statistics: float) -> Costs:
     for layer in curvature.layers:
         for factor in layer.factors:
             if factor.spectrum_shape not in times:
-                times[factor.spectrum_shape] = _seconds(factor.decomposed)
+                times[factor.spectrum_shape] = _seconds(factor.decomposed, curvature.damping.kept)
             decomposing[factor] = times[factor.spectrum_shape]
         shapes = (layer.shape, *(one.spectrum_shape for one in layer.factors))
         if shapes not in times:
             times[shapes] = _seconds(
-                solved, *map(layer.inputs.average.new_ones, shapes), 1.0, False
+                curvature.damping.solved, *map(layer.inputs.average.new_ones, shapes)
             )
         solving[layer] = times[shapes]
     link = measure_link(ranks.group, ranks.world, curvature.layers[0].inputs.average.device)

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import torch
 from torch import Tensor
 
+from tuner.kfac.damping import Damping
 from tuner.kfac.exchange import Exchange, Ranks
-from tuner.kfac.factors import Factor, solved
+from tuner.kfac.factors import Factor
 from tuner.kfac.layers import Layer, Sums
 from tuner.kfac.placing import Placement
 
 
 class Curvature:
-    def __init__(self, layers: Sequence[Layer], ranks: Ranks, workers: int) -> None:
-        self.layers, self.ranks = layers, ranks
+    def __init__(
+        self, layers: Sequence[Layer], ranks: Ranks, workers: int, damping: Damping
+    ) -> None:
+        self.layers, self.ranks, self.damping = layers, ranks, damping
+        for factor in (one for layer in layers for one in layer.factors):
+            factor.spectrum_shape = damping.shape(factor)
         self._arrange(workers)
 
     def _arrange(self, workers: int) -> None:
@@ -53,7 +59,7 @@ class Curvature:
     def average(self, decay: float) -> None:
         """Takes in the sums. Early batches count equally, so that the first one does not linger."""
         for layer, sums in self._joined():
-            if sums.rows and (sums.inputs.sum() + sums.gradients.sum()).isfinite():
+            if sums.rows and math.isfinite((sums.inputs.sum() + sums.gradients.sum()).item()):
                 layer.updates += 1
                 share = max(1 - decay, 1 / layer.updates)
                 layer.inputs.average.lerp_(sums.inputs / sums.rows, share)
@@ -95,9 +101,11 @@ class Curvature:
 
     def decompose(self, layers: Sequence[Layer]) -> None:
         owners, rank, exchange = self.placement.owners, self.ranks.rank, Exchange()
+        for layer in layers:
+            self.damping.note(layer)
         due = [one for layer in layers if layer in self.own for one in layer.factors]
         for one in due:
-            one.spectrum = one.decomposed() if owners[one] == rank else _room(one)
+            one.spectrum = one.decomposed(self.damping.kept) if owners[one] == rank else _room(one)
         for source in sorted({owners[one] for one in due}):
             exchange.broadcast(
                 (_room(one) for one in due if owners[one] == source),
@@ -108,15 +116,13 @@ class Curvature:
         for layer in layers:
             layer.is_decomposed = True
 
-    def solve(
-        self, gradients: Mapping[Layer, Tensor], damping: float, is_relative: bool
-    ) -> dict[Layer, Tensor]:
+    def solve(self, gradients: Mapping[Layer, Tensor]) -> dict[Layer, Tensor]:
         columns, exchange = self.placement.columns, Exchange()
         own, found = self.ranks.rank % self.placement.width, {}
         for layer, x in gradients.items():
             is_own = columns[layer] == own
             found[layer] = (
-                solved(x, _room(layer.outputs), _room(layer.inputs), damping, is_relative)
+                self.damping.solved(x, _room(layer.outputs), _room(layer.inputs))
                 if is_own
                 else torch.empty_like(x)
             )

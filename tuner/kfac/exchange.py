@@ -46,7 +46,8 @@ class Exchange:
     ) -> None:
         """`source` is a rank within the group."""
         if group is not None:
-            self._start(functools.partial(dist.broadcast, group=group, group_src=source), tensors)
+            rank = dist.get_global_rank(group, source)
+            self._start(functools.partial(dist.broadcast, src=rank, group=group), tensors)
 
     def wait(self) -> None:
         for work, flat, bucket in self._flying:
@@ -90,5 +91,5 @@ class Ranks:
     def of_first(self, value: Any) -> Any:
         box = [value]
         if self.group is not None:
-            dist.broadcast_object_list(box, group=self.group, group_src=0)
+            dist.broadcast_object_list(box, dist.get_global_rank(self.group, 0), self.group)
         return box[0]

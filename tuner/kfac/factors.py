@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import warnings
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -17,11 +19,8 @@ class Factor:
         shape = (groups, side) if is_diagonal else (groups, side, side)
         self.average = like.new_zeros(shape, dtype=torch.promote_types(like.dtype, torch.float32))
         self.spectrum: Tensor | None = None
-        """Rows of eigenvectors, and a last one of eigenvalues. Only the layer's workers have it."""
-
-    @property
-    def spectrum_shape(self) -> tuple[int, int, int]:
-        return self.groups, 1 if self.is_diagonal else self.side + 1, self.side
+        """What the damping keeps of its decomposition. Only the layer's workers have it."""
+        self.spectrum_shape = groups, 1, side
 
     @property
     def packed_size(self) -> int:
@@ -43,37 +42,25 @@ class Factor:
         upper = torch.zeros_like(self.average).masked_scatter_(self._upper(), packed)
         return upper + upper.triu(1).mT
 
-    def decomposed(self) -> Tensor:
+    def diagonal(self) -> Tensor:
+        return self.average if self.is_diagonal else self.average.diagonal(dim1=1, dim2=2)
+
+    def decomposed(self, kept: Callable[[Factor, Tensor, Tensor | None], Tensor]) -> Tensor:
+        """What `kept` makes of its eigenvalues and its columns of eigenvectors."""
         if self.is_diagonal:
-            return self.average[:, None].clone()
+            return kept(self, self.average, None)
         for dtype in dict.fromkeys((self.average.dtype, torch.float64)):
             with contextlib.suppress(torch.linalg.LinAlgError):  # type: ignore[attr-defined]
                 values, vectors = torch.linalg.eigh(self.average.to(dtype))
-                found = torch.cat([vectors.mT, values.clamp(min=0)[:, None]], 1).to(self.average)
-                if found.sum().isfinite():
+                found = kept(self, values.clamp(min=0), vectors).to(self.average)
+                if math.isfinite(found.sum().item()):
                     return found
-        kept = "its diagonal" if self.spectrum is None else "the last good one"
+        instead = "its diagonal" if self.spectrum is None else "the last good one"
         warnings.warn(
-            f"the eigendecomposition of {self.name} failed; K-FAC goes on with {kept}",
+            f"the eigendecomposition of {self.name} failed; K-FAC goes on with {instead}",
             RuntimeWarning,
             stacklevel=2,
         )
         if self.spectrum is not None:
             return self.spectrum
-        diagonal = self.average.diagonal(dim1=1, dim2=2)
-        return torch.cat([torch.diag_embed(torch.ones_like(diagonal)), diagonal[:, None]], 1)
-
-
-def solved(
-    gradient: Tensor, left: Tensor, right: Tensor, damping: float, is_relative: bool
-) -> Tensor:
-    """With the damped product of two spectra. Relative damping scales its mean eigenvalue."""
-    curvature = left[:, -1, :, None] * right[:, -1:]
-    curvature += (
-        damping * curvature.mean() + torch.finfo(left.dtype).tiny if is_relative else damping
-    )
-    rows, columns = (one[:, :-1] if one.shape[1] > 1 else None for one in (left, right))
-    gradient = gradient if rows is None else rows.bmm(gradient)
-    gradient = (gradient if columns is None else gradient.bmm(columns.mT)) / curvature
-    gradient = gradient if rows is None else rows.mT.bmm(gradient)
-    return gradient if columns is None else gradient.bmm(columns)
+        return kept(self, self.diagonal(), torch.diag_embed(torch.ones_like(self.diagonal())))

@@ -59,7 +59,8 @@ class Layer:
         self.sums: Sums | None = None
         self.updates = 0
         """How many batches its factors have seen."""
-        self.is_decomposed = False
+        self.is_decomposed, self.trace = False, 0.0
+        """Of its gradients' factor at the last decomposition, for adaptive damping."""
 
     def _matrices(self, weight: Tensor) -> Tensor:
         return weight.reshape(self.groups, len(weight) // self.groups, -1)
@@ -79,10 +80,12 @@ class Layer:
         return whole.to(self.inputs.average.dtype)
 
     def set_gradient(self, whole: Tensor) -> None:
-        if self.bias and (bias := self.bias.gradient) is not None:
-            bias.copy_(whole[..., -1].flatten())
+        if self.bias:
+            whole, column = whole.split_with_sizes((self.shape[2] - 1, 1), 2)
+            if (bias := self.bias.gradient) is not None:
+                bias.copy_(column.view(-1))
         if (weight := self.weight.gradient) is not None:
-            weight.copy_((whole[..., :-1] if self.bias else whole).reshape(weight.shape))
+            weight.copy_(whole.reshape(weight.shape))
 
     def seen(self, module: nn.Module, x: Tensor) -> Callable[[Tensor], None]:
         """Notes one call's input. It counts once what this returns gets the result's gradient."""

@@ -16,6 +16,7 @@ from tuner.db import location
 from tuner.gradients.api import as_bytes
 from tuner.kfac import finding, placing, saving
 from tuner.kfac.curvature import Curvature
+from tuner.kfac.damping import Adaptive, Given, positive
 from tuner.kfac.exchange import Ranks
 from tuner.kfac.layers import Layer
 from tuner.kfac.tapping import Taps
@@ -23,9 +24,9 @@ from tuner.kfac.tapping import Taps
 if TYPE_CHECKING:
     from tuner.kfac.choosing import Chooser
 
-_FACTOR_INTERVAL, _DECOMPOSITION_INTERVAL = 5, 20
-_ADAPTIVE_SHARE = 0.1
-"""Of a layer's mean eigenvalue."""
+_INTERVAL, _MOST_INTERVALS = 5, 20
+_SIDE_PER_INTERVAL = 256
+"""Beside a step's time, that of a decomposition grows with a factor's side."""
 
 
 class KFAC:
@@ -48,9 +49,9 @@ class KFAC:
         model: nn.Module,
         optimizer: torch.optim.Optimizer,
         *,
-        damping: float | Callable[[int], float] | Literal["adaptive"] = 0.1,
-        kl_clip: float | None = 1e-3,
-        factor_decay: float = 0.9,
+        damping: float | Callable[[int], float] | Literal["adaptive"] = "adaptive",
+        kl_clip: float | None = 3e-4,
+        factor_decay: float = 0.5,
         factor_interval: int | None = None,
         decomposition_interval: int | None = None,
         grad_worker_fraction: float | Literal["auto"] = 1.0,
@@ -64,10 +65,9 @@ class KFAC:
         if isinstance(model, DistributedDataParallel):
             process_group = process_group or model.process_group
             model = model.module
-        if damping != "adaptive" and not callable(damping):
-            _positive("damping", damping)
+        damper = Adaptive() if damping == "adaptive" else Given(damping)
         if kl_clip is not None:
-            _positive("kl_clip", kl_clip)
+            positive("kl_clip", kl_clip)
         if not 0 <= factor_decay < 1:
             raise ValueError(f"factor_decay must be at least 0 and below 1, not {factor_decay!r}")
         for name, count in {
@@ -78,11 +78,7 @@ class KFAC:
             if count is not None and (type(count) is not int or count < 1):
                 raise ValueError(f"{name} must be a positive integer, not {count!r}")
         self._optimizer, self._scaler = optimizer, grad_scaler
-        self._damping, self._kl_clip, self._decay = damping, kl_clip, factor_decay
-        self._intervals = (
-            factor_interval or _FACTOR_INTERVAL,
-            decomposition_interval or _DECOMPOSITION_INTERVAL,
-        )
+        self._kl_clip, self._decay = kl_clip, factor_decay
         trained = {
             id(one)
             for group in optimizer.param_groups
@@ -97,11 +93,18 @@ class KFAC:
                 "the optimizer trains no Linear, Conv1d, Conv2d, Embedding or MultiheadAttention "
                 "of this model"
             )
+        sides = (1 if x.is_diagonal else x.side for one in found.layers for x in one.factors)
+        rarely = min(math.ceil(max(sides) / _SIDE_PER_INTERVAL), _MOST_INTERVALS)
+        often = factor_interval or min(_INTERVAL, decomposition_interval or _INTERVAL)
+        self._intervals = (
+            often,
+            decomposition_interval or often * math.ceil(_INTERVAL * rarely / often),
+        )
         self.plain: Mapping[str, str] = found.plain
         """The parameters that keep their plain gradients, by name, each with the reason."""
         ranks, is_auto = Ranks(process_group), grad_worker_fraction == "auto"
         workers = 1 if is_auto else placing.workers_for(grad_worker_fraction, ranks.world)
-        self._curvature = Curvature(found.layers, ranks, workers)
+        self._curvature = Curvature(found.layers, ranks, workers, damper)
         limit = None if memory_limit is None else as_bytes(memory_limit)
         if limit is not None and (needed := self._curvature.placement.most_held) > limit:
             raise ValueError(
@@ -190,9 +193,8 @@ class KFAC:
         )
 
     def _precondition(self) -> None:
-        curvature, is_relative = self._curvature, self._damping == "adaptive"
-        given = self._damping(self._steps) if callable(self._damping) else self._damping
-        damping = _ADAPTIVE_SHARE if is_relative else _positive("damping", given)
+        curvature = self._curvature
+        curvature.damping.begin(self._steps)
         if self._taps.is_on:
             curvature.average(self._decay)
         is_due = self._is_due(self._intervals[1])
@@ -205,9 +207,10 @@ class KFAC:
             for one in curvature.layers
             if one.is_decomposed and (x := one.gradient()) is not None
         }
-        found = curvature.solve(gradients, damping, is_relative)
-        scale = self._clipping(gradients, found)
-        for layer, x in found.items():
+        if not (found := curvature.solve(gradients)):
+            return
+        scales = curvature.damping.scales(found, self._clipping(gradients, found))
+        for (layer, x), scale in zip(found.items(), scales, strict=True):
             layer.set_gradient(x if scale == 1 else x.mul_(scale))
 
     def _clipping(self, gradients: Mapping[Layer, Tensor], found: Mapping[Layer, Tensor]) -> float:
@@ -241,9 +244,3 @@ class KFAC:
     def remove(self) -> None:
         """Takes its hooks off the model."""
         self._taps.remove()
-
-
-def _positive(name: str, value: object) -> float:
-    if not isinstance(value, int | float) or not 0 < value < math.inf:
-        raise ValueError(f"{name} must be a positive number, not {value!r}")
-    return value
