@@ -96,9 +96,6 @@ def test_a_tight_limit_gives_megatrons_plan_or_a_cheaper_one():
     assert styles["model.layers.*.self_attn.q_proj"] == "colwise"
     assert styles["model.layers.*.mlp.down_proj"] == "rowwise"
     assert "model.layers.*.mlp.up_proj" in str(megatron)
-    from transformers.distributed.tensor_parallel import ALL_PARALLEL_STYLES
-
-    assert set(styles.values()) <= set(ALL_PARALLEL_STYLES.keys())
 
 
 def test_a_like_block_starts_from_a_stored_one(tmp_path):

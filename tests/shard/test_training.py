@@ -31,3 +31,12 @@ def test_training_matches_one_process(meshes, tmp_path):
             check(found[key], is_tight, tensor)
         assert found["dropout"]["between ranks"] == 0
         assert found["dropout"]["between calls"] > 0.01
+
+
+def test_hugging_face_trains_alike_under_an_exported_plan(tmp_path):
+    for model in on_ranks(2, "tests.shard.exported", tmp_path)[0].values():
+        for found in model.values():
+            assert found["error"] < 1e-4, model
+            assert found["split"] == found["planned"]
+        assert model["megatron"]["query"] == "colwise"
+        assert model["whole attention"]["query"] == "replicate"

@@ -21,8 +21,9 @@ from tuner.shard.folding import Block, Network
 from tuner.shard.hardware import Hardware
 from tuner.shard.layouts import Layout, Split
 from tuner.shard.links import Link
-from tuner.shard.schedules import Schedule, Step, schedule_of
+from tuner.shard.schedules import Step, schedule_of
 from tuner.shard.search import Found
+from tuner.shard.styles import styles_of
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -43,12 +44,11 @@ class Effort:
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """One product with a weight. `style` is Hugging Face's name for what is done, if it has one."""
+    """One product with a weight."""
 
     module: str
     layout: str
     weight_bytes: int
-    style: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +69,7 @@ class Plan:
     _graph: str = field(repr=False)
     _pins: dict[str, str] = field(repr=False)
     _choices: tuple[tuple[int, ...], ...] = field(repr=False)
+    _styles: dict[str, str | None] = field(repr=False)
 
     @property
     def layouts(self) -> dict[str, str]:
@@ -86,18 +87,16 @@ class Plan:
         """For Hugging Face's `from_pretrained`. Raises `ShardError` for what it cannot express."""
         if self.mesh[0] > 1:
             raise ShardError("a tp_plan has no data axis; plan for devices=(1, n)")
-        if stuck := [row for row in self.rows if row.style is None]:
-            raise ShardError(
-                f"a tp_plan has no style for {stuck[0].module} with the layout {stuck[0].layout!r}"
-            )
-        styles = {
-            name: {row.style for row in rows} for name, rows in _by_pattern(self.rows).items()
-        }
-        if mixed := [name for name, found in styles.items() if len(found) > 1]:
-            raise ShardError(
-                f"a tp_plan has one style for all of {mixed[0]}, and this plan has several"
-            )
-        return {name: style for name, (style,) in styles.items() if style}
+        found: dict[str, str] = {}
+        for module, style in self._styles.items():
+            if style is None:
+                layout = self.layouts.get(module, "replicated")
+                raise ShardError(f"a tp_plan has no style for {module} with the layout {layout!r}")
+            if found.setdefault(name := _pattern(module), style) != style:
+                raise ShardError(
+                    f"a tp_plan has one style for all of {name}, and this plan has several"
+                )
+        return {name: style for name, style in found.items() if name}
 
     def to_json(self) -> str:
         return json.dumps({"version": VERSION, **asdict(self)}, indent=1)
@@ -135,10 +134,14 @@ class Plan:
         )
 
 
+def _pattern(module: str) -> str:
+    return re.sub(r"(?<=\.)\d+(?=\.|$)", "*", module)
+
+
 def _by_pattern(rows: Sequence[Row]) -> dict[str, list[Row]]:
     found: dict[str, list[Row]] = {}
     for row in rows:
-        found.setdefault(re.sub(r"(?<=\.)\d+(?=\.|$)", "*", row.module), []).append(row)
+        found.setdefault(_pattern(row.module), []).append(row)
     return found
 
 
@@ -194,7 +197,7 @@ def of(
         sum(links.sent(one, move.size, mesh[move.axis == "tensor"]) for one, move in used),
         dict(Counter(one for one, _ in used)),
         limit,
-        tuple(_row(network, schedule, schedule.steps[k], mesh[1]) for k in products),
+        tuple(_row(network, schedule.steps[k], mesh[1]) for k in products),
         found.setting.hardware,
         effort,
         {one.name: (one.shape, schedule.weights.get(one.name, "whole")) for one in weights},
@@ -205,10 +208,11 @@ def of(
             if pin
         },
         choices,
+        styles_of(network, schedule),
     )
 
 
-def _row(network: Network, schedule: Schedule, step: Step, count: int) -> Row:
+def _row(network: Network, step: Step, count: int) -> Row:
     op, values = step.rule.op, network.graph.values
     name = groups.name_of(step.rule, step.along_tensor, values)
     read = zip((values[value] for value in op.inputs), step.along_tensor, strict=False)
@@ -217,29 +221,4 @@ def _row(network: Network, schedule: Schedule, step: Step, count: int) -> Row:
         for x, s in read
         if x.is_learned and not x.varies
     )
-    return Row(op.module, name, sum(held), _style(network, schedule, step, name))
-
-
-def _style(network: Network, schedule: Schedule, step: Step, name: str) -> str | None:
-    """Between modules, Hugging Face has activations whole or split along their last axis."""
-    op, result = step.rule.op, step.along_tensor[-1]
-    if name == "replicated":
-        return ""
-    if op.name == "embedding":
-        return {"vocabulary": "embedding_rowwise", "column": "embedding_colwise"}.get(name)
-    if op.name != "linear" or name not in ("column", "row"):
-        return None
-    if name == "row":
-        is_whole = any(move.source == "whole" for move in step.routes[0])
-        return "rowwise_split_input" if is_whole else "rowwise"
-    readers = (schedule.steps[network.ops[k]] for k in network.readers[op.outputs[0]])
-    moves = [
-        way
-        for one in readers
-        for v, way in zip(one.rule.op.inputs, one.routes, strict=True)
-        if v == op.outputs[0]
-    ]
-    if all(moves):
-        return "colwise_gather_output"
-    assert isinstance(result, Split)
-    return None if any(moves) else {1: "colwise", 2: "packed_colwise"}.get(result.outer)
+    return Row(op.module, name, sum(held))
