@@ -154,6 +154,28 @@ def test_what_has_no_record_or_does_not_compile_is_left_to_the_compiler(project)
     assert run(project, *TUNE, "cc", "no-such-cc", check=False).returncode == 127
 
 
+def test_a_header_beside_the_source_hides_no_other(project):
+    for folder, level in (("src", 999), ("made", 1)):
+        (project / folder).mkdir(exist_ok=True)
+        (project / folder / "config.h").write_text(f'const char *level = "level {level}";\n')
+    (project / "include/library.h").write_text('#include "config.h"\n')
+    (project / "src/weigh.c").write_text(KERNEL + "#include <library.h>\n")
+    for is_also_its_own in (False, True):
+        compiled(project, "-Imade")
+        assert b"level 999" not in (project / "out.o").read_bytes()
+        assert is_swapped(project / "out.o") != is_also_its_own
+        (project / "made/sizes.h").write_text("#error not this one\n")
+
+
+def test_side_files_and_debug_paths_are_the_compilers(project):
+    words = ["-g", f"-ffile-prefix-map={project}=.", "-Iinclude", "-w", "-shared", "-fPIC"]
+    words += [str(project / "src/weigh.c"), "-Wl,--dependency-file=out.d", "-o", "out.so"]
+    run(project, *TUNE, "cc", f"--db={project / 'tuning.db'}", "gcc", *words, TUNER_DB="none.db")
+    assert is_swapped(project / "out.so")
+    assert os.fsencode(project) not in (project / "out.so").read_bytes()
+    assert (project / "out.d").read_text().startswith("out.so:")
+
+
 def test_a_file_with_nothing_stored_loads_no_compiler_of_ours(project):
     words = "-X", "importtime", *TUNE[1:], "cc", "gcc", "-c", "main.c"
     loaded = run(project, sys.executable, *words).stderr
@@ -173,6 +195,8 @@ def test_the_exported_patch_builds_without_us(project):
     run(project, *TUNE, "export", ".")
     run(project, "patch", "-p1", "-i", "exported/tuned.patch")
     added = (project / "src/weigh.tuned7.c").read_text()
+    assert "Remove this call if" in (project / "src/weigh.c").read_text()
+    run(project, "gcc", "-Werror=implicit-function-declaration", "-c", "src/weigh.tuned7.c")
     run(
         project, "gcc", *added.split("with\n")[1].split("*/")[0].split(), "-c", "src/weigh.tuned7.c"
     )

@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import mmap
 
 import numpy as np
 import pytest
@@ -22,6 +23,12 @@ typedef struct { int count; double *data; } Line;
 static double table[40][40], scale = 1.5;
 static const int WIDE = 7;
 enum { FEW = 3 };
+static int row, column;
+__attribute__((weak)) double weak(double x) { return x; }
+double named_weak(double x) { return x; }
+#pragma weak named_weak
+#define ATOMIC _Pragma("omp atomic")
+static void add(double *sum, double x) { ATOMIC *sum += x; }
 static double dot(const double *a, const double *b, int n) {
     double sum = 0; for (int k = 0; k < n; k++) sum += a[k] * b[k]; return sum; }
 static double at(const Line *line, int k) { return line->data[k]; }
@@ -59,6 +66,10 @@ UNDERSTOOD = {
     "a local array": "EACH(i, n) { double t[3] = {b[i]}; EACH(j, 3) t[j] += j; a[i] = t[0] * t[2]; }",
     "while and do": "EACH(i, n) { int m = 0; while (b[i] * m < 4 && m < 9) m++; do m -= 2; while (m > 3); k[i] = m; }",
     "blocks": "int size = FEW + n % 2; for (int i = 0; i < n; i += size) for (int j = i; j < i + size; j++) a[j] = b[i];",
+    "a while that counts": "int i = 1; while (i < n) { int j = 0; while (j < i) { a[i * n + j] += b[j]; j++; } i++; }",
+    "no first part": "int i = 2; for (; i < n; i++) a[i] *= b[i];",
+    "global counters": "for (row = 0; row < n; row++) for (column = 0; column < row; column++) a[row * n + column] = b[row];\nk[0] = row; k[1] = column;",
+    "tests of pointers": "double *none = n % 2 ? 0 : b; EACH(i, n) { if (none) a[i] += none[i]; a[i] += b != NULL && !none ? b[i] : 1; }",
     "a guarded neighbour": "for (size_t i = 0; i < (size_t)n; i++) a[i] = i > 0 ? b[i - 1] : 0;",
 }  # fmt: skip
 
@@ -106,12 +117,65 @@ def test_pointers_that_overlap_run_as_written(tmp_path):
         ("#pragma GCC unroll 4\nEACH(i, n) a[i] = 0;", "a pragma"),
         ("#define BOTH k[0] = 1; EACH(i, n) a[i] = 0\nBOTH;", "part of a macro"),
         ("EACH(i, n) a[i] = missing;", "does not parse"),
+        ("EACH(i, n) a[i] = weak(b[i]);", "an attribute and is not static"),
+        ("EACH(i, n) a[i] = named_weak(b[i]);", "an attribute and is not static"),
+        ("EACH(i, n) add(a, b[i]);", "`add` has OpenMP"),
+        ("EACH(i, n) { ATOMIC a[0] += b[i]; }", "by OpenMP"),
+        ("#pragma omp parallel for\nEACH(i, n) a[i] = 0;", "by OpenMP"),
+        ("#pragma omp taskloop simd\nEACH(i, n) a[i] = 0;", "by OpenMP"),
     ],
 )
 def test_what_is_not_understood_says_why(tmp_path, body, words):
-    found = twins.functions_in(tmp_path, function(body))[1][-1]
+    found = twins.functions_in(tmp_path, function(body), "-fopenmp")[1][-1]
     assert not found.nests
     assert words in "".join(found.reasons.values())
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "EACH(i, n) a[i] = i * m < 0 ? -b[i] : b[i];",
+        "EACH(i, n) a[i] = b[(unsigned)(i * m / 7) % 9];",
+        "EACH(i, n) a[i] = i * wide < 0 ? -b[i] : b[i];",
+        "for (int i = 0; i + 70 * m < n && i < n; i++) b[0] += 1;",
+    ],
+)
+def test_signed_integers_wrap_where_the_command_says_so(tmp_path, body):
+    text = function(f"int m = n == 25 ? -1 : 1103515245; long wide = (long)m << 32;\n{body}")
+    parsed, functions = twins.functions_in(tmp_path, text, "-fwrapv")
+    written, calls = twins.recorded(tmp_path, parsed, functions[-1].nests, caller(25))
+    made = twins.swapped(tmp_path, parsed, calls, 0, optimised=True)
+    for n in (25, 31):
+        np.testing.assert_equal(caller(n)(made), caller(n)(written))
+    assert twins.swapped_calls(made)
+
+
+def test_what_a_condition_guards_need_not_be_there(tmp_path):
+    text = function("EACH(i, n) { a[i] *= 2; if (a[i] > 1e3) { k[0] += 1; a[i] += b[i]; } }")
+    parsed, functions = twins.functions_in(tmp_path, text)
+    calls = twins.recorded(tmp_path, parsed, functions[-1].nests, caller(1500))[1]
+    made, libc = twins.swapped(tmp_path, parsed, calls, 0), ctypes.CDLL(None)
+    pages = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE))
+    edge = pages.ctypes.data + mmap.PAGESIZE
+    assert not libc.mprotect(ctypes.c_void_p(edge), mmap.PAGESIZE, 0)
+    a, b, k = np.ones(100), np.ones(100), np.zeros(1, np.int32)
+    for others in ((b.ctypes.data, 0), (edge - 8, k.ctypes.data), (b.ctypes.data, k.ctypes.data)):
+        assert twins.swapped_calls(made) == 0
+        made.f(100, *map(ctypes.c_void_p, (a.ctypes.data, *others)))
+    assert (twins.swapped_calls(made), set(a)) == (1, {8.0})
+
+
+def test_errno_stays_and_another_rounding_mode_runs_as_written(tmp_path):
+    text = "#include <errno.h>\n#include <fenv.h>\n" + function(
+        "fesetround(n % 2 ? FE_TONEAREST : FE_UPWARD); errno = EDOM;\n"
+        "EACH(i, n) a[i] += b[i] / 3;\nk[0] = errno; fesetround(FE_TONEAREST);"
+    )
+    parsed, functions = twins.functions_in(tmp_path, text)
+    written, calls = twins.recorded(tmp_path, parsed, functions[-1].nests, caller(25))
+    made = twins.swapped(tmp_path, parsed, calls, 0)
+    for n in (25, 26):
+        np.testing.assert_equal(caller(n)(made), caller(n)(written))
+        assert twins.swapped_calls(made) == 1
 
 
 def test_inner_loops_are_taken_where_the_outer_one_is_not(tmp_path):

@@ -27,9 +27,9 @@ int swapped_calls;
 """
 
 
-def functions_in(folder, text):
+def functions_in(folder, text, *flags):
     (folder / "own.c").write_text(text)
-    parsed = parsing.parse(str(folder / "own.c"), Command.of(["gcc"]))
+    parsed = parsing.parse(str(folder / "own.c"), Command.of(["gcc", *flags]))
     return parsed, list(finding.functions_of(parsed))
 
 

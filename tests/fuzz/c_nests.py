@@ -112,7 +112,7 @@ class Writer:
             )
         a, b = self.value(depth - 1), self.value(depth - 1)
         return self.pick(
-            f"({a} + {b})", f"({a} - {b})", f"({a} * {b})", f"(-{a})", f"({a} / 4)", a,
+            f"({a} + {b})", f"({a} - {b})", f"({a} * {b})", f"(- {a})", f"({a} / 4)", a,
             lambda: f"({self.condition()} ? {a} : {b})",
         )  # fmt: skip
 
@@ -126,7 +126,7 @@ class Writer:
     def condition(self):
         k = self.counter()
         return self.pick(
-            f"{k} > 1", f"{k} != {self.counter()}", f"({k} & 1)",
+            f"{k} > 1", f"{k} != {self.counter()}", f"({k} & 1)", "(!at || n > 20)",
             lambda: f"{self.value(0)} < {self.value(0)}",
             lambda: f"({k} + 1 < m && {self.element()} > 0)", lambda: self.whole(1),
         )  # fmt: skip
@@ -175,7 +175,10 @@ class Writer:
             for _ in range(self.pick(0, 0, 1) if inner else self.pick(1, 1, 2, 3))
         ]
         self.counters.pop()
-        return f"for ({kind}{heading}) {{\n        {' '.join(body)}\n    }}"
+        (first, test, step), text = heading.split("; "), " ".join(body)
+        if "continue" not in text and self.rng.random() < 0.15:
+            return f"{{ {kind}{first}; while ({test}) {{\n        {text} {step};\n    }} }}"
+        return f"for ({kind}{heading}) {{\n        {text}\n    }}"
 
     def program(self):
         loops = "\n    ".join(self.loop(1) for _ in range(self.pick(1, 1, 2)))
@@ -184,7 +187,10 @@ class Writer:
             loops = f"for (t = 0; t < n % 4; t++) {{\n    {loops}\n    {swap} }}"
         seen = "out[0] = u; out[1] = last; out[2] = a == first; box->total += s;"
         seen += self.pick("", "", " out[3] = i; out[4] = j;")
-        return f"{HEAD.format(*self.types)}    {loops}\n    {seen}\n}}\n"
+        head = HEAD.format(*self.types)
+        if self.rng.random() < 0.3:
+            head = head.replace("int i = -1, j = -1, t", "static int i, j; i = j = -1; int t")
+        return f"{head}    {loops}\n    {seen}\n}}\n"
 
 
 def caller(types, seed, sizes, overlaps):
@@ -218,7 +224,8 @@ def run(seed):
     text, counts = writer.program(), Counter(programs=1)
     try:
         with tempfile.TemporaryDirectory() as scratch, deep_stack():
-            parsed, functions = twins.functions_in(folder := Path(scratch), text)
+            folder, flags = Path(scratch), ["-fwrapv"] * (seed % 3 == 0)
+            parsed, functions = twins.functions_in(folder, text, *flags)
             assert not parsed.faults, parsed.faults
             nests = [found for function in functions for found in function.nests]
             first = (rng.choice([17, 18, 19, 23]), rng.randint(24, MOST))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import contextlib
 import ctypes
 import os
 import shutil
@@ -54,7 +56,10 @@ def rebuild(command: Command, changes: Sequence[Change]) -> list[str]:
             made[change.parsed.path] = str(_object(command, change, folder))
         if command.links:
             linked = Path(scratch, "linked")
-            _run(compiler, *command.for_linking(made), "-w", "-pthread", "-lm", "-o", linked)
+            words = [*command.for_linking(made), "-w", "-pthread", "-lm"]
+            if any("--dependency-file" in word for word in words):
+                words += ["-Xlinker", f"--dependency-file={linked}.d"]
+            _run(compiler, *words, "-o", linked)
             made = {changes[0].parsed.path: str(linked)}
         for source, path in made.items():
             _replace(command.made_from(source), path)
@@ -66,10 +71,11 @@ def _object(command: Command, change: Change, folder: Path) -> Path:
     quoted = "".join(f"\\{byte:03o}" for byte in os.fsencode(path))
     (folder / "alone").mkdir()
     source = folder / "alone" / os.path.basename(path)
-    source.write_bytes(f'#line 1 "{quoted}"\n'.encode() + change.text.removeprefix(b"\xef\xbb\xbf"))
-    home = os.path.dirname(path) or "."
-    options = ["-iquote", home, *command.for_compiling(), *change.options, "-w", "-fno-lto"]
-    options.append(f"-fdebug-prefix-map={source.parent}={home}")
+    heading, home = f'#line 1 "{quoted}"\n'.encode(), os.path.dirname(path) or "."
+    source.write_bytes(heading + change.parsed.text.removeprefix(codecs.BOM_UTF8))
+    options = [*_finding_headers(command, path, source), *change.options, "-fno-lto"]
+    options.append(f"-fdebug-prefix-map={source.parent}={command.for_debuggers(home)}")
+    source.write_bytes(heading + change.text.removeprefix(codecs.BOM_UTF8))
     _run(compiler, *options, "-c", source, "-o", folder / "own.o")
     parts = []
     for k, text in enumerate(change.entries):
@@ -81,6 +87,18 @@ def _object(command: Command, change: Change, folder: Path) -> Path:
         _require_no_new_library(folder / "own.o", parts)
     _run(compiler, "-r", "-nostdlib", folder / "own.o", *parts, "-o", folder / "whole.o")
     return folder / "whole.o"
+
+
+def _finding_headers(command: Command, path: str, copy: Path) -> list[str]:
+    """Options with which a copy in another folder preprocesses to what the file itself does."""
+    compiler, own = command.compiler[-1], [*command.for_compiling(), "-w"]
+    expected = _run(compiler, *own, "-E", "-P", path).split()
+    for way in ("-iquote", "-idirafter"):
+        options = [way, os.path.dirname(path) or ".", *own]
+        with contextlib.suppress(Failed):
+            if _run(compiler, *options, "-E", "-P", copy).split() == expected:
+                return options
+    raise Failed("a copy of it finds other headers, or has other macros")
 
 
 def _require_no_new_library(own: Path, added: Sequence[Path]) -> None:

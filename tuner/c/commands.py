@@ -22,10 +22,14 @@ _LEFT_ALONE = (
     *("-target", "--target", "-emit-llvm", "-fopenacc", "-finput-charset", "-I-", "--output"),
 )
 """With these the code means something else, or is meant to be observed as written."""
-_SIDE_FILES = ("-MD", "-MMD", "-MP", "-MG", "-MF", "-MT", "-MQ", "-MJ", "-Wp,-M", "-fstack-usage")
+_SIDE_FILES = (
+    *("-MD", "-MMD", "-MP", "-MG", "-MF", "-MT", "-MQ", "-MJ", "-Wp,-M", "-Wa,-a", "-aux-info"),
+    *("-fstack-usage", "-fopt-info", "-fdump-", "-fcallgraph-info", "-ftime-trace"),
+)
+_WRAPPING = ("-fwrapv", "-fno-strict-overflow")
 _OF_THE_LINKER = ("-l", "-L", "-Wl,", "-Xlinker", "-T", "-shared", "-static", "-rdynamic")
 _SEARCHING = ("-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros")
-_MEANING = ("-std=", "-ansi", "-fsigned-char", "-funsigned-char", "-fshort-enums")
+_MEANING = ("-std=", "-ansi", "-fsigned-char", "-funsigned-char", "-fshort-enums", *_WRAPPING)
 _HARMLESS = (*_SEARCHING, *_MEANING, "-D", "-U", "-O", "-march=", "-mcpu=", "-pthread", "-fopenmp")
 
 Option = tuple[str, ...]
@@ -61,6 +65,19 @@ class Command:
         if is_other or "++" in os.path.basename(self.compiler[-1]):
             return []
         return [word for word in firsts if word.endswith(".c") and not word.startswith("-")]
+
+    @property
+    def wraps(self) -> bool:
+        """Whether the overflow of signed integers may be defined."""
+        return bool(self._flat(_WRAPPING))
+
+    def for_debuggers(self, path: str) -> str:
+        """What the command's own maps of prefixes make of it."""
+        for word in reversed(self._flat(("-ffile-prefix-map=", "-fdebug-prefix-map="))):
+            old, _, new = word.partition("=")[2].rpartition("=")
+            if path.startswith(old):
+                return new + path.removeprefix(old)
+        return path
 
     def made_from(self, source: str) -> str:
         return self.output or ("a.out" if self.links else os.path.basename(source)[:-2] + ".o")

@@ -45,13 +45,14 @@ def _widened(value: Expr, counter: Name) -> bool:
 
 
 def counted(
-    start: Stmt, condition: Expr, step: Body, body: Body, fresh: Callable[[str], str]
+    start: Stmt, condition: Expr, step: Body, body: Body, fresh: Callable[[str], str], wraps: bool
 ) -> Counted | None:
+    """`wraps` is whether signed integers do."""
     if not isinstance(start, Assign) or not isinstance(counter := start.target, Name):
         return None
     if is_float(counter.dtype) or counter.dtype == "bool":
         return None
-    test, stride = _test(condition, counter), _stride(step, counter)
+    test, stride = _test(condition, counter, wraps), _stride(step, counter)
     if test is None or stride is None:
         return None
     (op, bound), (is_rising, size) = test, stride
@@ -67,8 +68,9 @@ def counted(
     own = Name(fresh(counter.name), INDEX)
     inner = syntax.everywhere(body, lambda x: cast(own, counter.dtype) if x == counter else x)
     loop = Loop(own, first, stop, size, is_rising, inner)
-    before = _requirements(loop, counter.dtype, bound.dtype, op)
-    if not is_unit or "break" in syntax.jumps(body) or changing & syntax.mentioned(first):
+    before = _requirements(loop, counter.dtype, bound.dtype, op, wraps)
+    has_moved = not syntax.mentioned(first).isdisjoint(syntax.assigned(body))
+    if not is_unit or "break" in syntax.jumps(body) or has_moved:
         return Counted((*before, loop), {counter.name})
     last = Apply(
         "?", (Apply("<" if is_rising else ">", (first, stop), "int32"), stop, first), INDEX
@@ -76,7 +78,7 @@ def counted(
     return Counted((*before, loop, Assign(counter, cast(last, counter.dtype))), set())
 
 
-def _test(condition: Expr, counter: Name) -> tuple[str, Expr] | None:
+def _test(condition: Expr, counter: Name, wraps: bool) -> tuple[str, Expr] | None:
     if not isinstance(condition, Apply) or condition.op not in _MIRRORED:
         return None
     left, right = condition.args
@@ -85,7 +87,7 @@ def _test(condition: Expr, counter: Name) -> tuple[str, Expr] | None:
         own, other = (
             left.args if _widened(left.args[0], counter) or left.op == "-" else left.args[::-1]
         )
-        if _widened(own, counter) and holds(left.dtype, counter.dtype):
+        if _widened(own, counter) and holds(left.dtype, counter.dtype) and not wraps:
             ends = cast(right, "int64"), cast(other, "int64")
             return condition.op, Apply("-" if left.op == "+" else "+", ends, "int64")
     if _widened(left, counter):
@@ -107,17 +109,17 @@ def _stride(step: Body, counter: Name) -> tuple[bool, Expr] | None:
     return None if isinstance(size, Number) and size.value < 1 else (change.op == "+", size)
 
 
-def _requirements(loop: Loop, dtype: str, compared_as: str, op: str) -> Body:
-    """That the counter neither wraps nor is compared as another number. Overflow is undefined."""
+def _requirements(loop: Loop, dtype: str, compared_as: str, op: str, wraps: bool) -> Body:
+    """That the counter neither wraps nor is compared as another number."""
     found: list[Stmt] = []
     if not isinstance(loop.step, Number):
         found.append(Require(loop.step, 1, _FAR))
     if op == "!=":
         ends = (loop.stop, loop.start) if loop.is_rising else (loop.start, loop.stop)
         found.append(Require(Apply("-", ends, INDEX), 0, _FAR))
-    wraps = dtype.startswith("u") or not holds(dtype, "int32")
+    wraps |= dtype.startswith("u") or not holds(dtype, "int32")
     if wraps or compared_as.startswith("u"):
-        least = 0 if compared_as.startswith("u") else limits(dtype)[0]
+        least = 0 if compared_as.startswith("u") else max(limits(dtype)[0], -_FAR)
         most = min(limits(dtype)[1], _FAR)
         past = Apply("-", (loop.step, Number(1)), INDEX)
         last = Apply("+" if loop.is_rising else "-", (loop.stop, past), INDEX)

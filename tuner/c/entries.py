@@ -71,7 +71,8 @@ def _surveying(nest: Nest, arrays: list[str]) -> Iterator[str]:
         if name not in slots:
             slots |= dict.fromkeys(kin[name], count)
             count += len(array.extents)
-    yield f"int64_t least = 0, last[] = {{{', '.join(['-1'] * (count + 1))}}};"
+    nothing = ", ".join(["-1"] * (count + 1))
+    yield f"int64_t least = 0, last[] = {{{nothing}}}, sure[] = {{{nothing}}};"
     for statement in inspection(nest, slots):
         yield statement
         yield from ["if (least < 0) return NEGATIVE;"] * ("REACH" in statement)
@@ -84,6 +85,10 @@ def _surveying(nest: Nest, arrays: list[str]) -> Iterator[str]:
             yield f"if ((uint64_t){name} % sizeof *{name}) return UNALIGNED;"
             arguments = f"all + {place}, in + {at}, {rank}, sizeof *{name}, {int(name in written)}"
             yield f"if (!measure({arguments})) return ROWS_OVERLAP;"
+            if is_inspected(nest, name, 0):
+                reach = f"last + {slots[name]}, sure + {slots[name]}, {rank}"
+                row = f"in[{at + 1 + rank}].i * sizeof *{name}"
+                yield f"if (!is_there(all + {place}, {reach}, {row})) return ABSENT;"
             yield from _same_rows(nest, name, next(one for one in arrays if one in kin[name]))
     first = len(nest.given) + len(nest.changed)
     for k, name in enumerate(watched(nest)):
@@ -138,7 +143,10 @@ def runner(
             f"{_VISIBLE} int {symbol}(void *words) {{",
             "    tn_word *given = words, in[IN_WORDS], out[OUT_WORDS];",
             "    stretch all[STRETCHES];",
-            "    switch (survey(given, in, all) ? TN_REJECTED : run_kernel(in, out)) {",
+            "    int error = errno, may_run = rounds_to_nearest() && !survey(given, in, all);",
+            "    int status = may_run ? run_kernel(in, out) : TN_REJECTED;",
+            "    errno = error;",
+            "    switch (status) {",
             f"{cases}    }}\n    return 0;\n}}\n",
         ]
     )

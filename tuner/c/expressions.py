@@ -71,6 +71,16 @@ class Expressions(ABC):
             return found if number is None else Number(number, found.dtype)
         return found
 
+    def truth(self, cursor: Cursor) -> Expr:
+        """Of a condition, which may be a pointer."""
+        if parsing.sort(cursor.type) != "POINTER":
+            return self.value(cursor)
+        pointer = self.pointer(cursor)
+        is_whole = pointer.index == (ZERO,) and pointer.array in self.places.paths
+        if not is_whole or not self.is_fixed(pointer.array):
+            raise self.refusal("the test of a pointer that the loops set")
+        return self.places.is_set(pointer.array)
+
     def _value(self, cursor: Cursor, dtype: str) -> Expr:
         sort, parts = kind(cursor), children(cursor)
         if sort in _LITERALS and (number := parsing.constant(cursor)) is not None:
@@ -81,7 +91,7 @@ class Expressions(ABC):
         if sort == Kind.DECL_REF_EXPR and (number := self._constant(cursor)) is not None:
             return Number(number, dtype)
         if sort == Kind.CONDITIONAL_OPERATOR:
-            condition = self.value(parts[0])
+            condition = self.truth(parts[0])
             with self.conditionally():
                 return Apply(
                     "?", (condition, *(cast(self.value(x), dtype) for x in parts[1:])), dtype
@@ -104,11 +114,13 @@ class Expressions(ABC):
         if len(parts) == 1 and op in ("+", "extension"):
             return cast(self.value(parts[0]), dtype)
         if len(parts) == 1 and op in ("-", "~", "!"):
-            return Apply("neg" if op == "-" else op, (self.value(parts[0]),), dtype)
+            return Apply("neg" if op == "-" else op, (self.truth(parts[0]),), dtype)
         if op in ("&&", "||"):
-            first = self.value(parts[0])
+            first = self.truth(parts[0])
             with self.conditionally():
-                return Apply(op, (first, self.value(parts[1])), dtype)
+                return Apply(op, (first, self.truth(parts[1])), dtype)
+        if op in ("==", "!=") and len(others := [x for x in parts if not _is_null(x)]) == 1:
+            return Apply(op, (self.truth(parsing.bare(others[0])), Number(0, "int32")), dtype)
         if len(parts) == 2 and op in _ARITHMETIC:
             left, right = map(self.value, parts)
             return Apply(op, (left, cast(right, left.dtype)), dtype)
@@ -238,6 +250,13 @@ class Expressions(ABC):
         if not is_same_array and parsing.sort(wanted) == "VARIABLEARRAY":
             raise self.refusal(f"a conversion to `{to.type.spelling}`")
         return pointer if is_same_array else replace(pointer, is_decayed=False)
+
+
+def _is_null(cursor: Cursor) -> bool:
+    is_pointer = parsing.sort(cursor.type) == "POINTER"
+    while kind(cursor) in _CONVERSIONS and children(cursor):
+        cursor = children(cursor)[-1]
+    return is_pointer and kind(cursor) == Kind.INTEGER_LITERAL and parsing.constant(cursor) == 0
 
 
 def _shape(of: Any) -> object:

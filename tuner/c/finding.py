@@ -15,7 +15,6 @@ from tuner.runtime.identity import digest
 
 _GAP = rb"(?:\s|/\*.*?\*/|//[^\n]*)*"
 _SEMICOLON = re.compile(_GAP + b";", re.S)
-_PARALLEL = re.compile(rb"(#\s*pragma\s+|_Pragma\s*\(\s*\")(omp|acc)\b")
 _HINTS = re.compile(
     rb"(?:^[ \t]*#[ \t]*pragma[ \t]+(?:GCC|clang|unroll|nounroll)[^\n]*\s*)+\Z", re.M
 )
@@ -58,11 +57,11 @@ def functions_of(parsed: Parsed) -> Iterator[Function]:
         faults = [fault for offset, fault in parsed.faults.items() if start <= offset <= end]
         if faults:
             function.reasons[faults[0].line] = faults[0].what
-        elif "_OPENMP" in parsed.macros and _PARALLEL.search(parsed.text, start, end):
+        elif "_OPENMP" in parsed.macros and parsing.has_openmp(cursor):
             function.reasons[function.lines[0]] = "it has threads of its own, by OpenMP"
         elif any(kind(one) in LOOPS for one in parsing.descendants(cursor)):
             with deep_stack():
-                _Finder(parsed, Usage(cursor), function).search(children(cursor)[-1])
+                _Finder(parsed, Usage(cursor, parsed.wraps), function).search(children(cursor)[-1])
         if function.nests or function.reasons:
             yield function
 

@@ -9,17 +9,20 @@ from tuner.c.finding import Found
 
 _WORD = "union { __INT64_TYPE__ i; double f; void *p; }"
 _WORDS = "kindred_words"
+_WARNING = "/* Remove this call if the loops below change, or their macros, types or helpers. */"
 
 
 def hooked(
     text: bytes, nests: Sequence[tuple[Found, str]], records: bool = False, spread: bool = False
 ) -> bytes:
     """Each nest comes with its entry point's name. Lines keep their numbers, unless `spread`."""
+    ending = b"\r\n" if b"\r\n" in text else b"\n"
     for found, symbol in sorted(nests, key=lambda pair: -pair[0].span[0]):
         start, end = found.span
         before, after = _hook(found, symbol, records)
         line = text[text.rfind(b"\n", 0, start) + 1 : start]
-        ending = b"\r\n" if b"\r\n" in text else b"\n"
+        if spread:
+            before.insert(0, _WARNING)
         gap = ending + line[: len(line) - len(line.lstrip())] if spread else b" "
         opening, closing = (gap.join(part.encode() for part in parts) for parts in (before, after))
         text = text[:start] + opening + gap + text[start:end] + gap + closing + text[end:]

@@ -48,7 +48,7 @@ Frame = Loop | Expr
 
 @dataclass(frozen=True, slots=True)
 class _Goal:
-    """`action` is C with a `%s` for the value."""
+    """`action` is C with fields for the `value`, and for whether the nest is `sure` to have it."""
 
     value: Expr
     action: str
@@ -86,7 +86,10 @@ def is_inspected(nest: Nest, name: str, axis: int) -> bool:
 
 
 def inspection(nest: Nest, slots: dict[str, int]) -> list[str]:
-    """Statements that raise `last[slot + axis]` for each array. Raises `NotUnderstood`."""
+    """Statements that raise `last[slot + axis]` for each array. Raises `NotUnderstood`.
+
+    They raise `sure` too, unless they leave out a condition on which the access depends.
+    """
     inspector, texts = _Inspector(nest), dict[str, None]()
     for line, goal, what in inspector.goals(nest.body, (), slots):
         if (text := inspector.text(goal)) is None:
@@ -124,7 +127,7 @@ class _Inspector:
     ) -> Iterator[tuple[int, _Goal, str]]:
         for stmt in body:
             if isinstance(stmt, Require):
-                action = f"WITHIN(%s, {stmt.least}, {stmt.most});"
+                action = f"WITHIN({{value}}, {stmt.least}, {stmt.most});"
                 yield stmt.line, _Goal(stmt.value, action, frames), "whether an integer wraps"
                 continue
             for expr in syntax.expressions(stmt):
@@ -155,7 +158,14 @@ class _Inspector:
                 if expr.array not in self._local and is_inspected(self._nest, expr.array, axis):
                     named = self._nest.outside.get(expr.array)
                     what = f"the range of a subscript of `{named.text if named else 'a pointer'}`"
-                    yield _Goal(subscript, f"REACH(%s, {slots[expr.array] + axis});", frames), what
+                    yield (
+                        _Goal(
+                            subscript,
+                            f"REACH({{value}}, {slots[expr.array] + axis}, {{sure}});",
+                            frames,
+                        ),
+                        what,
+                    )
         elif isinstance(expr, Apply):
             holds, fails = _conjuncts(expr.args[0]), _conjuncts(Apply("!", expr.args[:1], "int32"))
             under = {"?": ((), holds, fails), "&&": ((), holds), "||": ((), fails)}.get(expr.op)
@@ -198,12 +208,13 @@ class _Inspector:
                 and not _may_trap(test)
             ):
                 chosen[k] = test
-        return self._nested([chosen[k] for k in sorted(chosen)], goal)
+        is_sure = len(chosen) == len(frames) and not self._left_early & counters
+        return self._nested([chosen[k] for k in sorted(chosen)], goal, is_sure)
 
-    def _nested(self, frames: list[Frame], goal: _Goal) -> str:
+    def _nested(self, frames: list[Frame], goal: _Goal, is_sure: bool) -> str:
         if not frames:
-            return goal.action % in_c(goal.value, self._nest)
-        frame, inner = frames[0], self._nested(frames[1:], goal)
+            return goal.action.format(value=in_c(goal.value, self._nest), sure=int(is_sure))
+        frame, inner = frames[0], self._nested(frames[1:], goal, is_sure)
         if not isinstance(frame, Loop):
             return f"if ({in_c(frame, self._nest)}) {inner}"
         name, (start, stop, step) = (

@@ -60,10 +60,15 @@ def substituted(body: Body, kept: Collection[str], steady: Collection[str]) -> B
 def without_dead(body: Body, wanted: Collection[str]) -> Body:
     """Without the assignments to scalars that nothing reads."""
     while True:
+        body = body[:-1] + _only(body[-1:], set(wanted)) if _is_simple(body[-1:]) else body
         every = (x for stmt in syntax.statements(body) for x in syntax.expressions(stmt))
         if (fewer := _only(body, syntax.mentioned(*every).union(wanted))) == body:
             return body
         body = fewer
+
+
+def _is_simple(body: Body) -> bool:
+    return not any(map(syntax.bodies, body))
 
 
 def _only(body: Body, read: set[str]) -> Body:
@@ -76,10 +81,13 @@ def _only(body: Body, read: set[str]) -> Body:
 
 
 class Exact:
-    """`steady` are the scalars that never change in the nest. Counters are whole already."""
+    """`steady` are the scalars that never change in the nest. Counters are whole already.
 
-    def __init__(self, steady: Collection[str]) -> None:
-        self._steady = steady
+    Signed integers cannot overflow, unless the compiler is told that this `wraps`.
+    """
+
+    def __init__(self, steady: Collection[str], wraps: bool) -> None:
+        self._steady, self._wraps = steady, wraps
         self._needs: list[Require] = []
 
     def block(self, body: Body) -> Body:
@@ -110,6 +118,8 @@ class Exact:
         if not isinstance(expr, Apply):
             return expr
         is_signed = expr.args[0].dtype in ("int32", "int64", INDEX)
+        wide = (x for x in syntax.parts(expr) if isinstance(x, Apply) and x.dtype == "int64")
+        is_signed &= not (self._wraps and any(one.op in _RING for one in wide))
         if expr.op in COMPARISONS and is_signed and self._counts(expr):
             return replace(expr, args=tuple(map(self._whole, expr.args)))
         return replace(expr, args=tuple(map(self._typed, expr.args)))
@@ -138,9 +148,10 @@ class Exact:
                 if dtype != "bool" and self._counts(expr)
                 else None
             )
-        if op in _RING and (is_full or dtype == "int32" or self._counts(expr)):
+        is_sure = is_full or (dtype == "int32" and not self._wraps)
+        if op in _RING and (is_sure or self._counts(expr)):
             exact = Apply(op, tuple(map(self._whole, expr.args)), INDEX)
-            return exact if is_full or dtype == "int32" else self._checked(exact, expr)
+            return exact if is_sure else self._checked(exact, expr)
         if op in ("/", "%", "fabs") and dtype in ("int32", "int64"):
             return Apply(op, tuple(map(self._whole, expr.args)), INDEX)
         return None

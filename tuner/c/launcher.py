@@ -34,6 +34,8 @@ def run(words: Sequence[str]) -> int:
     db = None
     if words[:1] == ["--db"] and len(words) > 1:
         db, words = words[1], words[2:]
+    elif words and words[0].startswith("--db="):
+        db, words = words[0].removeprefix("--db="), words[1:]
     if not words or words[0].startswith("-"):
         is_asked = words[:1] in (["-h"], ["--help"])
         print(_USAGE, file=sys.stdout if is_asked else sys.stderr)
@@ -81,11 +83,15 @@ def _recording(command: Command) -> Callable[[], None] | None:
 
 def _swapping(command: Command, db: str | None) -> Callable[[], None] | None:
     likely = {}
+    if not command.sources and any(word[0].endswith(".c") for word in command.words):
+        tell("a command with such options passes through")
     for source in filter(os.path.isfile, command.sources):
         place = project.around(source).database(db)
         with open(source, "rb") as file:
             if nests := stored.likely_in(file.read(), place):
                 likely[source] = place, nests
+            else:
+                tell(f"{source}: no tuned nest has the name of a function and a first line here")
     if not likely:
         return None
 

@@ -32,19 +32,23 @@ _BINARY = "? ? ? * / % + - << >> ? < > <= >= == != & ^ | && || = *= /= %= += -= 
 _UNARY = "? x++ x-- ++ -- & * + - ~ ! ? ? extension"
 """In the order of libclang's enumerations."""
 _EVALUATED_INTEGER, _EVALUATED_FLOAT = 1, 2
+_WITH_IMPLICIT_ATTRIBUTES = 0x2000
+_OPENMP_KINDS = range(232, 350)
+"""With a few statements that C does not have."""
 _SIGNED = ("CHAR_S", "SCHAR", "SHORT", "INT", "LONG", "LONGLONG")
 _UNSIGNED = ("CHAR_U", "UCHAR", "USHORT", "UINT", "ULONG", "ULONGLONG")
 
 
 @dataclass(frozen=True, slots=True)
 class Parsed:
-    """`faults` are the errors in the file itself, by offset."""
+    """`faults` are the errors in the file itself, by offset. `wraps` is of signed integers."""
 
     path: str
     text: bytes
     unit: Any
     macros: frozenset[str]
     faults: dict[int, NotUnderstood]
+    wraps: bool
 
     def functions(self) -> Iterator[Cursor]:
         for cursor in self.unit.cursor.get_children():
@@ -72,12 +76,12 @@ def parse(path: str, command: Command) -> Parsed:
     named = {os.path.realpath(word.removeprefix("-I")) for word in own}
     system = (w for f in folders if os.path.realpath(f) not in named for w in ("-isystem", f))
     options = ["-x", "c", "-undef", "-nostdinc", "-w", "-ferror-limit=0", "-include", _MACROS]
-    options += ["-Wno-everything", *own, *system]
+    options += ["-Wno-everything", *["-Xclang", "-fopenmp"] * ("_OPENMP" in names), *own, *system]
     with open(path, "rb") as file:
         text = file.read()
     given = [(_MACROS, macros + _ONLY_IN_GCC * ("__clang__" not in names))]
     try:
-        unit = cindex.Index.create().parse(path, options, given)
+        unit = cindex.Index.create().parse(path, options, given, _WITH_IMPLICIT_ATTRIBUTES)
     except cindex.TranslationUnitLoadError:
         raise NotUnderstood(0, "libclang cannot read it") from None
     faults = {}
@@ -90,7 +94,7 @@ def parse(path: str, command: Command) -> Parsed:
         if not is_here or said.severity == said.Fatal:
             raise fault
         faults[where.offset] = fault
-    return Parsed(path, text, unit, names, faults)
+    return Parsed(path, text, unit, names, faults, command.wraps)
 
 
 # What the bindings lack
@@ -208,6 +212,18 @@ def is_static(declaration: Cursor) -> bool:
     return bool(
         _library("Cursor_hasVarDeclGlobalStorage", ctypes.c_int, cindex.Cursor)(declaration) == 1
     )
+
+
+def has_openmp(function: Cursor) -> bool:
+    """Also where a macro has supplied the pragma. The bindings have no names for the newer ones."""
+    numbers = (one._kind_id for one in descendants(function))
+    return any(number in _OPENMP_KINDS for number in numbers)
+
+
+def may_be_replaced(function: Cursor) -> bool:
+    """As a weak one may, by the linker. libclang does not tell that attribute from many others."""
+    is_external = function.linkage == cindex.LinkageKind.EXTERNAL
+    return is_external and any(kind(one) == Kind.UNEXPOSED_ATTR for one in children(function))
 
 
 def initialiser(declaration: Cursor) -> Cursor | None:

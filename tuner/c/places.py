@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tuner.c import parsing
-from tuner.c.parsing import Cursor, Kind
+from tuner.c.parsing import Cursor, Kind, identity
 from tuner.c.syntax import (
     INDEX,
     Apply,
@@ -60,6 +60,8 @@ class Places:
         self.paths: dict[str, Path] = {}
         """Of pointers."""
         self.structs: dict[str, Path] = {}
+        self.counters: set[Hashable] = set()
+        """Of `for` statements. One in memory is no cell: it is stored when the nest ends."""
         self._named: dict[Hashable, str] = {}
         self._numbers = itertools.count()
 
@@ -109,7 +111,8 @@ class Places:
 
     def scalar(self, path: Path, dtype: str) -> Name | Element:
         name, where = self._name(path)[0], path.where
-        if not where.is_in_memory:
+        is_counter = path.declaration is not None and identity(path.declaration) in self.counters
+        if is_counter or not where.is_in_memory:
             self.scalars[name] = dtype
             return Name(name, dtype)
         self.cells[name], self.outside[name] = where, Outside(f"&{where.text}", where.needs)
@@ -122,6 +125,11 @@ class Places:
         if self._is_array(path):
             self.outside[name] = replace(path.where, is_in_memory=False)
         return Pointer(name, (ZERO,), self._is_array(path))
+
+    def is_set(self, name: str) -> Expr:
+        """Whether a pointer from outside is not null."""
+        where = self.paths[name].where
+        return self.scalar(Path(Outside(f"({where.text} != 0)", where.needs), None), "int32")
 
     def address(self, struct: Path) -> Pointer:
         """A pointer through which only the struct's members may be reached."""

@@ -1,13 +1,11 @@
 /* Times a nest as written, and saves what its largest call was given and left, for `tune --run`.
    Without $TUNER_C_RECORDS it does nothing. `survey` and the nest's constants precede it. */
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 
-enum { MOST_BYTES = 1 << 30, PAGE = 4096, TOO_LARGE = 6 };
+enum { MOST_BYTES = 1 << 30, PAGE = 4096, TOO_LARGE = 7 };
 
 /* As `recording.py` reads it. `quickest` is among the calls that are as large as the saved one. */
 static struct { double seconds, quickest, surveying; int64_t calls, bytes, reason; } totals = {.bytes = -1};

@@ -37,6 +37,7 @@ _REASONS = (
     "the rows of an array that it writes overlap",
     "an array that it writes overlaps another",
     "an array is not aligned",
+    "an array ends before a subscript that a condition guards",
     "its arrays take over 1 GiB",
 )
 """By the numbers in survey.h and recorder.c."""

@@ -63,7 +63,7 @@ def nest_of(cursors: Sequence[Cursor], where: Range, usage: Usage) -> Nest:
     steady = set(places.outside) - {*syntax.assigned(body), *syntax.written(draft)}
     body = integers.substituted(body, {*early, *changed}, steady)
     scalars = steady.intersection(places.scalars)
-    body = integers.Exact(scalars).block(body)
+    body = integers.Exact(scalars, usage.wraps).block(body)
     body, arrays = _with_axes(body, places.arrays, Splitter(scalars), line)
     return _closed(replace(draft, body=body, arrays=arrays))
 

@@ -110,6 +110,12 @@ __attribute__((destructor)) static void drop_scratch(void) {
 
 __attribute__((constructor)) static void set_spins(void) { most_spins = SPINS; }
 
+/* The threads keep the mode that they began with. `fegetround` would need libm. */
+static int rounds_to_nearest(void) {
+    volatile float tiny = 1e-30f, up = 1 + tiny, down = 1 - tiny;
+    return up == down;
+}
+
 static int run_kernel(const tn_word *in, tn_word *out) {
     int64_t threads = thread_count();
     tn_slot *scratch = __atomic_exchange_n(&kept_scratch, 0, __ATOMIC_ACQ_REL);

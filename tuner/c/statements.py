@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 from tuner.c import parsing, syntax
-from tuner.c.counting import counted
+from tuner.c.counting import Counted, counted
 from tuner.c.expressions import Bound, Expressions
 from tuner.c.parsing import Cursor, Kind, children, identity, kind, operator
 from tuner.c.places import ZERO, Path, Places, Pointer
@@ -59,6 +59,12 @@ def _variables(targets: Sequence[Cursor]) -> Counter[Hashable]:
     return Counter(identity(declaration) for declaration in found if declaration is not None)
 
 
+def _counters(cursors: Sequence[Cursor]) -> Counter[Hashable]:
+    every = (one for cursor in cursors for one in parsing.descendants(cursor))
+    starts = (children(one)[0] for one in every if kind(one) == Kind.FOR_STMT)
+    return _variables([children(one)[0] for one in starts if operator(one) == "="])
+
+
 class Reader(Expressions):
     """`is_read_later` tells of a variable whether anything after the nest needs it."""
 
@@ -70,6 +76,7 @@ class Reader(Expressions):
         self._body: list[Stmt] = []
         targets = _targets(nest)
         self._assignments = _variables(targets)
+        places.counters.update(_counters(nest))
         self._moves_members = any(
             kind(one) == Kind.MEMBER_REF_EXPR and parsing.pointee(one.type) for one in targets
         )
@@ -107,11 +114,11 @@ class Reader(Expressions):
             for declaration in parts:
                 self._declare(declaration)
         elif sort == Kind.IF_STMT:
-            self._emit(If(self.value(parts[0]), *map(self.block, parts[1:]), line=line))
+            self._emit(If(self.truth(parts[0]), *map(self.block, parts[1:]), line=line))
         elif sort == Kind.FOR_STMT:
             self._for(cursor, parts)
         elif sort == Kind.WHILE_STMT:
-            self._emit(While(self._repeated(parts[0]), self.block(parts[1]), line=line))
+            self._while(self._repeated(parts[0]), self.block(parts[1]), line)
         elif sort == Kind.DO_STMT:
             self._do(self.block(parts[0]), self._repeated(parts[1]))
         elif sort in (Kind.BREAK_STMT, Kind.CONTINUE_STMT):
@@ -123,7 +130,23 @@ class Reader(Expressions):
 
     def _repeated(self, cursor: Cursor) -> Expr:
         with self.conditionally():
-            return self.value(cursor)
+            return self.truth(cursor)
+
+    def _counted(self, start: Stmt, condition: Expr, step: Body, body: Body) -> Counted | None:
+        return counted(start, condition, step, body, self.places.fresh, self.places.usage.wraps)
+
+    def _while(self, condition: Expr, body: Body, line: int) -> None:
+        """It counts if its last statement steps a variable, from what that is when it begins."""
+        self.line, last = line, body[-1] if body else None
+        if isinstance(last, Assign) and not syntax.jumps(body):
+            before = self._body[-1] if self._body else None
+            start = Assign(last.target, last.target)
+            start = before if isinstance(before, Assign) and before.target == last.target else start
+            if (loop := self._counted(start, condition, (last,), body[:-1])) and not loop.unknown:
+                del self._body[len(self._body) - (start is before) :]
+                self._emit(*loop.statements)
+                return
+        self._emit(While(condition, body))
 
     def _do(self, body: Body, condition: Expr) -> None:
         if isinstance(condition, Number) and not condition.value and not syntax.jumps(body):
@@ -134,20 +157,24 @@ class Reader(Expressions):
             self._emit(While(Number(1, "int32"), (*body, If(condition, (), (Jump("break"),)))))
 
     def _for(self, cursor: Cursor, parts: list[Cursor]) -> None:
-        if len(parts) != 4:
-            raise self.refusal("a `for` with a part left out")
+        opening = [token.spelling for token in itertools.islice(cursor.get_tokens(), 3)]
+        if len(parts) != 4 - (opening == ["for", "(", ";"]):
+            raise self.refusal("a `for` without a condition or a step")
         line, known, count = self.line, dict(self.bound), len(self._body)
-        self._statement(parts[0])
+        for first in parts[:-3]:
+            self._statement(first)
         start = self._body.pop() if len(self._body) > count else None
-        condition, step, body = self._repeated(parts[1]), self.block(parts[2]), self.block(parts[3])
+        condition, (step, body) = self._repeated(parts[-3]), map(self.block, parts[-2:])
         self.line, self.bound = line, known
-        if start and (loop := counted(start, condition, step, body, self.places.fresh)):
+        if start and (loop := self._counted(start, condition, step, body)):
             self._emit(*loop.statements)
             self.uncountable |= loop.unknown
         elif "continue" in syntax.jumps(body):
             raise self.refusal("`continue` in a loop that does not simply count")
+        elif start:
+            self._emit(start, While(condition, body + step))
         else:
-            self._emit(*([start] if start else []), While(condition, body + step))
+            self._while(condition, body + step, line)
 
     # Assignments
 
@@ -316,6 +343,8 @@ class Reader(Expressions):
             or len(parameters) != len(arguments)
         ):
             raise self.refusal(f"`{name}` is long, calls itself, or takes any number of arguments")
+        if parsing.may_be_replaced(definition) or parsing.has_openmp(definition):
+            raise self.refusal(f"`{name}` has OpenMP, or an attribute and is not static")
         given = [self._given(*pair) for pair in zip(parameters, arguments, strict=True)]
         known, counts, targets = dict(self.bound), self._assignments, _targets([definition])
         self._assignments = counts + _variables(targets)
@@ -346,7 +375,7 @@ class Reader(Expressions):
         if kind(first) == Kind.RETURN_STMT:
             return self.value(parts[0])
         if kind(first) == Kind.IF_STMT:
-            condition = self.value(parts[0])
+            condition = self.truth(parts[0])
             with self.conditionally():
                 arms = self._chosen([parts[1], *stmts[1:]]), self._chosen([*parts[2:], *stmts[1:]])
             return Apply("?", (condition, *arms), arms[0].dtype)

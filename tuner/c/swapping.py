@@ -21,6 +21,8 @@ def tuned_nests(
     machine = kernels.machine_for(parsed.macros)
     for found in (one for function in finding.functions_of(parsed) for one in function.nests):
         if (known := stored.get(found.key)) is None:
+            if any(one.function == found.function for one in stored.values()):
+                tell(f"{parsed.path}: {found.name} has not been tuned in this form")
             continue
         if made := kernels.tuned(found, known, db, machine):
             tell(f"{parsed.path}: {found.name} is tuned (math={known.math})")

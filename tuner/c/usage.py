@@ -32,8 +32,9 @@ class _Read:
 
 
 class Usage:
-    def __init__(self, function: Cursor) -> None:
-        self.function = function
+    def __init__(self, function: Cursor, wraps: bool) -> None:
+        self.function, self.wraps = function, wraps
+        """Whether it is compiled so that signed integers wrap."""
         self.names: set[str] = set()
         """Those that it declares."""
         self.addressed: set[Hashable] = set()

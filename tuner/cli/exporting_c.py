@@ -18,6 +18,9 @@ from tuner.runtime import toolchain
 _HEADING = """/* A tuned loop nest. Its entry point, at the end, gives 0 for arguments that it is
    not for, and the loops then run as written. Compile this file with
    {} */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 """
 
 

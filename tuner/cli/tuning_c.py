@@ -27,6 +27,7 @@ from tuner.db.database import Database
 from tuner.db.records import DecisionRecord, RemarkRecord
 from tuner.reports.accounts import Account
 from tuner.reports.listings import Listing
+from tuner.reports.quantities import duration
 from tuner.runtime import files, toolchain
 from tuner.runtime.identity import digest
 from tuner.search.tuning import Outcome
@@ -35,6 +36,8 @@ from tuner.transforms.errors import Unsupported
 _LEAST_SHARE, _LEAST_SECONDS = 0.02, 0.001
 _MARGIN = 1.05
 """By how much a tuned nest must win. The original was timed in other conditions."""
+
+_COSTLY = "it is not swapped in: it gains too little"
 
 Tune = Callable[..., Outcome]
 
@@ -116,7 +119,8 @@ def retire(folder: Path) -> None:
     if not recording.sources(folder):
         names = "cc, gcc or clang from PATH"
         say(
-            f"No C file here was compiled. To tune them, the command must build anew, with {names}."
+            f"No C file here was compiled. To tune them, the command must build anew, with {names}. "
+            "CMake remembers its compiler, so it needs a new build folder."
         )
 
 
@@ -129,7 +133,7 @@ def with_advice(
         yield row
     if has_won:
         chosen = f" --db {shlex.quote(str(db))}" if isinstance(db, Path) else " --db URL" * bool(db)
-        how = f'Build with CC="tune cc{chosen} cc" to use them.'
+        how = f"To use them, build anew with `tune cc{chosen}` before the compiler."
         say(f"The C nests were tuned under math={math}. {how}")
 
 
@@ -156,7 +160,7 @@ def tune_recorded(
         for record, path, function, found in sorted(timed.values(), key=lambda x: -x[0].seconds):
             if record.seconds >= least:
                 outcome = _tune_nest(path, function, found, record, db, math, tune)
-                if outcome.tuned_seconds is None:
+                if outcome.tuned_seconds is None or outcome.note.startswith(_COSTLY):
                     function.reasons[found.lines[0]] = outcome.note
                 yield results.Row(path, outcome)
     finally:
@@ -192,7 +196,12 @@ def _tune_nest(
     known = stored.Stored(found.function, sign, math, call.sample, is_faster)
     with Database(db) as database:
         database.add(DecisionRecord(found.key, "", stored.KIND, known.to_json()))
-    return outcome if is_faster else replace(outcome, winner="original")
+    if outcome.winner != "tuned":
+        return outcome
+    if is_faster:
+        return replace(outcome, tuned_seconds=seconds)
+    note = f"{_COSTLY} with the {duration(record.survey_seconds)} that checking its arguments takes"
+    return replace(outcome, winner="original", tuned_seconds=seconds, note=note)
 
 
 def _locator(
