@@ -53,10 +53,23 @@ def parallel(**options):
     )
 
 
-def main():
-    torch.set_num_threads(1)
-    dist.init_process_group("gloo")
-    rank, found = dist.get_rank(), {}
+def in_a_subgroup(rank):
+    """Four of five ranks, of which one is in a further group."""
+    dist.new_group([0, 4])
+    group = dist.new_group(range(4))
+    if rank == 4:
+        return None
+
+    def wrap(model):
+        whole = DistributedDataParallel(model, process_group=group, find_unused_parameters=True)
+        return torch.compiler.disable(whole)
+
+    training = Training(wrap, grad_worker_fraction=0.5)
+    return training.run(range(7), slice(4 * rank, 4 * rank + 4)).weights.tolist()
+
+
+def in_the_world(rank):
+    found = {}
     rows = slice(4 * rank, 4 * rank + 4)
     for fraction in (0.25, 0.5, 1.0):
         modes = {step: Sending() for step in (4, 5, 6)}
@@ -96,6 +109,15 @@ def main():
         parallel(grad_worker_fraction=0.75)
     except ValueError as error:
         found["refusal"] = str(error)
+    return found
+
+
+def main():
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo")
+    rank = dist.get_rank()
+    found = in_the_world(rank) if dist.get_world_size() == 4 else in_a_subgroup(rank)
+    dist.barrier()
     Path(f"rank{rank}.json").write_text(json.dumps(found))
     dist.destroy_process_group()
 

@@ -201,8 +201,8 @@ def test_other_parameters_keep_their_gradients_and_are_listed():
     assert kfac.layers == ["used", "unused"]
     assert kfac.plain == {
         "words.weight": "shared by unlike layers",
-        "frozen.weight": "frozen",
-        "norm.weight": "no factored form",
+        "frozen.weight": "frozen when KFAC was made",
+        "norm.weight": "not directly the weight or bias of a supported layer",
         "left.weight": "skipped",
     }
     assert [name for name, x in before.items() if not x.equal(model.get_parameter(name).grad)] == [

@@ -39,3 +39,9 @@ def test_every_regime_gives_one_processs_weights(tmp_path):
     )
     assert held[0] < held[1] < held[2]
     assert sent[0] > sent[1] > sent[2] == 0
+
+
+def test_a_subgroup_gives_one_processs_weights(tmp_path):
+    alone = Training().run(range(7)).weights
+    for weights in on_ranks(5, "tests.kfac.ranks", tmp_path)[:4]:
+        torch.testing.assert_close(alone.new_tensor(weights), alone)

@@ -117,10 +117,9 @@ def environment(folder: Path, paths: Sequence[Path], math: str) -> dict[str, str
 def retire(folder: Path) -> None:
     recording.retire(folder)
     if not recording.sources(folder):
-        names = "cc, gcc or clang from PATH"
         say(
-            f"No C file here was compiled. To tune them, the command must build anew, with {names}. "
-            "CMake remembers its compiler, so it needs a new build folder."
+            "No C file here was compiled. To tune them, the command must build anew, with cc, gcc "
+            "or clang from PATH. CMake remembers its compiler, so it needs a new build folder."
         )
 
 

@@ -56,9 +56,10 @@ class Curvature:
                 spectra[k].to(factor.average, copy=True) if spectra and layer in self.own else None
             )
 
-    def average(self, decay: float) -> None:
+    def average(self, layers: Sequence[Layer], decay: float) -> None:
         """Takes in the sums. Early batches count equally, so that the first one does not linger."""
-        for layer, sums in self._joined():
+        for layer, sums in self._joined(layers):
+            layer.is_due = not sums.rows
             if sums.rows and math.isfinite((sums.inputs.sum() + sums.gradients.sum()).item()):
                 layer.updates += 1
                 share = max(1 - decay, 1 / layer.updates)
@@ -68,14 +69,14 @@ class Curvature:
                     sums.gradients * (sums.examples / self.ranks.world**2), share
                 )
 
-    def _joined(self) -> Iterator[tuple[Layer, Sums]]:
+    def _joined(self, layers: Sequence[Layer]) -> Iterator[tuple[Layer, Sums]]:
         if self.ranks.group is None:
-            yield from ((layer, layer.sums) for layer in self.layers if layer.sums)
+            yield from ((layer, layer.sums) for layer in layers if layer.sums)
             return
         packed: dict[Factor, Tensor] = {}
 
         def packing() -> Iterator[Tensor]:
-            for layer in self.layers:
+            for layer in layers:
                 moments = (layer.sums.gradients, layer.sums.inputs) if layer.sums else None
                 for k, one in enumerate(layer.factors):
                     packed[one] = (
@@ -85,9 +86,7 @@ class Curvature:
                     )
                     yield packed[one]
 
-        numbers = [
-            (one.sums.rows, one.sums.examples) if one.sums else (0, 0) for one in self.layers
-        ]
+        numbers = [(one.sums.rows, one.sums.examples) if one.sums else (0, 0) for one in layers]
         counts, exchange = (
             self.layers[0].inputs.average.new_tensor(numbers, dtype=torch.int64),
             Exchange(),
@@ -95,7 +94,7 @@ class Curvature:
         exchange.add_up([counts], self.ranks.group)
         exchange.add_up(packing(), self.ranks.group)
         exchange.wait()
-        for layer, own in zip(self.layers, counts.tolist(), strict=True):
+        for layer, own in zip(layers, counts.tolist(), strict=True):
             gradients, inputs = (one.unpacked(packed.pop(one)) for one in layer.factors)
             yield layer, Sums(inputs, gradients, *own)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import TypeAlias
 
 import torch
@@ -23,9 +24,10 @@ _TRUST = 0.3
 
 
 def positive(name: str, value: object) -> float:
-    if not isinstance(value, int | float) or not 0 < value < math.inf:
-        raise ValueError(f"{name} must be a positive number, not {value!r}")
-    return value
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        otherwise = ', a function of the step, or "adaptive"' * (name == "damping")
+        raise ValueError(f"{name} must be a positive number{otherwise}, not {value!r}")
+    return float(value)
 
 
 class Given:

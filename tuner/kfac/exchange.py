@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import torch
 import torch.distributed as dist
@@ -26,32 +27,49 @@ def _buckets(tensors: Iterable[Tensor]) -> Iterator[list[Tensor]]:
     yield from filling.values()
 
 
+@dataclass(frozen=True, slots=True)
+class Some:
+    """Some ranks of a group, by their numbers in the world."""
+
+    group: dist.ProcessGroup
+    ranks: Sequence[int]
+
+    def broadcast(self, flat: Tensor, source: int) -> list[Any]:
+        if dist.get_rank() != (sender := self.ranks[source]):
+            return [dist.irecv(flat, sender, self.group)]
+        return [dist.isend(flat, rank, self.group) for rank in self.ranks if rank != sender]
+
+
+Peers: TypeAlias = "dist.ProcessGroup | Some | None"
+
+
 class Exchange:
     """Tensors change in place, by the time that `wait` returns."""
 
     def __init__(self) -> None:
-        self._flying: list[tuple[Any, Tensor, list[Tensor]]] = []
+        self._flying: list[tuple[list[Any], Tensor, list[Tensor]]] = []
 
-    def _start(self, collective: Any, tensors: Iterable[Tensor]) -> None:
+    def _start(self, send: Callable[[Tensor], list[Any]], tensors: Iterable[Tensor]) -> None:
         for bucket in _buckets(tensors):
             flat = torch.cat([one.flatten() for one in bucket])
-            self._flying.append((collective(flat, async_op=True), flat, bucket))
+            self._flying.append((send(flat), flat, bucket))
 
     def add_up(self, tensors: Iterable[Tensor], group: dist.ProcessGroup | None) -> None:
         if group is not None:
-            self._start(functools.partial(dist.all_reduce, group=group), tensors)
+            self._start(lambda flat: [dist.all_reduce(flat, group=group, async_op=True)], tensors)
 
-    def broadcast(
-        self, tensors: Iterable[Tensor], source: int, group: dist.ProcessGroup | None
-    ) -> None:
+    def broadcast(self, tensors: Iterable[Tensor], source: int, group: Peers) -> None:
         """`source` is a rank within the group."""
-        if group is not None:
+        if isinstance(group, Some):
+            self._start(functools.partial(group.broadcast, source=source), tensors)
+        elif group is not None:
             rank = dist.get_global_rank(group, source)
-            self._start(functools.partial(dist.broadcast, src=rank, group=group), tensors)
+            self._start(lambda flat: [dist.broadcast(flat, rank, group, async_op=True)], tensors)
 
     def wait(self) -> None:
-        for work, flat, bucket in self._flying:
-            work.wait()
+        for works, flat, bucket in self._flying:
+            for work in works:
+                work.wait()
             for one, part in zip(bucket, flat.split([x.numel() for x in bucket]), strict=True):
                 one.copy_(part.view_as(one))
         self._flying.clear()
@@ -66,27 +84,23 @@ class Ranks:
         self.rank = dist.get_rank(group) if is_started else 0
         self.group = (group or dist.group.WORLD) if self.world > 1 else None
 
-    def grid(self, width: int) -> tuple[dist.ProcessGroup | None, dist.ProcessGroup | None]:
+    def grid(self, width: int) -> tuple[Peers, Peers]:
         """Its row and its column."""
         rows = [range(first, first + width) for first in range(0, self.world, width)]
         return self._own(rows), self._own([range(k, self.world, width) for k in range(width)])
 
-    def _own(self, parts: Sequence[range]) -> dist.ProcessGroup | None:
+    def _own(self, parts: Sequence[range]) -> Peers:
         if self.group is None or len(parts[0]) == 1:
             return None
         if len(parts) == 1:
             return self.group
-        names, is_part = (
-            dist.get_process_group_ranks(self.group),
-            self.world < dist.get_world_size(),
-        )
-        made = {
-            part: dist.new_group([names[k] for k in part], use_local_synchronization=is_part)
-            for part in parts
-            if self.rank in part or not is_part
-        }
-        own: dist.ProcessGroup = next(group for part, group in made.items() if self.rank in part)
-        return own
+        names = dist.get_process_group_ranks(self.group)
+        own = next(k for k, part in enumerate(parts) if self.rank in part)
+        if self.world < dist.get_world_size():
+            # A new group needs the other ranks too, or may hang.
+            return Some(self.group, [names[k] for k in parts[own]])
+        made: list[dist.ProcessGroup] = [dist.new_group([names[k] for k in x]) for x in parts]
+        return made[own]
 
     def of_first(self, value: Any) -> Any:
         box = [value]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import fnmatch
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from tuner.kfac.layers import Layer, Lookup, Part, Sliding
+from tuner.kfac.layers import Layer, Lookup, Part, Sliding, Transposed
 
 _KINDS = {nn.Linear: Layer, nn.Conv1d: Sliding, nn.Conv2d: Sliding, nn.Embedding: Lookup}
 
@@ -74,7 +75,9 @@ def _uses(name: str, module: nn.Module, trained: Collection[int]) -> Iterator[_U
                 weight,
                 part(module.out_proj, "bias"),
             )
-    for base, kind in _KINDS.items():
+    # GPT-2's layers. A model that has one has imported them.
+    theirs = getattr(sys.modules.get("transformers.pytorch_utils"), "Conv1D", None)
+    for base, kind in (_KINDS | ({theirs: Transposed} if theirs else {})).items():
         if (
             _is(module, base)
             and not getattr(module, "sparse", False)
@@ -83,11 +86,21 @@ def _uses(name: str, module: nn.Module, trained: Collection[int]) -> Iterator[_U
             yield _Use(name, module, "", kind, weight, part(module, "bias"))
 
 
+def _as_written(name: str) -> str:
+    """Without what `torch.compile` adds."""
+    return ".".join(part for part in name.split(".") if part != "_orig_mod")
+
+
 def layers_of(
     model: nn.Module, trained: Collection[int], skip: Sequence[str], widest: int
 ) -> Found:
     """`trained` has the ids of the parameters that the optimiser changes."""
-    parameters, modules = dict(model.named_parameters()), dict(model.named_modules())
+    parameters = {_as_written(name): one for name, one in model.named_parameters()}
+    modules = {_as_written(name): one for name, one in model.named_modules()}
+    if split := [name for name, one in parameters.items() if hasattr(one, "device_mesh")]:
+        raise ValueError(f"{split[0]} is split over devices, but K-FAC needs whole weights")
+    if wrong := [one for one in skip if not isinstance(one, str)]:
+        raise ValueError(f"skip takes patterns for the names of modules, not {wrong[0]!r}")
     if lazy := [name for name, one in parameters.items() if nn.parameter.is_lazy(one)]:
         raise ValueError(f"{lazy[0]} has no size yet: call the model once before making KFAC")
     if unknown := [one for one in skip if not fnmatch.filter(modules, one)]:
@@ -98,7 +111,11 @@ def layers_of(
         if any(fnmatch.fnmatchcase(name, one) for one in skip)
     ]
     reasons = {id(one): "skipped" for module in skipped for one in module.parameters()}
-    reasons |= {id(one): "frozen" for one in parameters.values() if id(one) not in trained}
+    reasons |= {
+        id(one): "frozen when KFAC was made"
+        for one in parameters.values()
+        if id(one) not in trained
+    }
     usable = {
         id(one) for one in parameters.values() if one.is_floating_point() and one.numel()
     } - set(reasons)
@@ -119,7 +136,7 @@ def layers_of(
         taps[use.module][use.role] = layers[key]
     own = {id(part.parameter) for one in layers.values() for part in (one.weight, one.bias) if part}
     plain = {
-        name: reasons.get(id(one), "no factored form")
+        name: reasons.get(id(one), "not directly the weight or bias of a supported layer")
         for name, one in parameters.items()
         if id(one) not in own
     }

@@ -59,11 +59,16 @@ class Layer:
         self.sums: Sums | None = None
         self.updates = 0
         """How many batches its factors have seen."""
+        self.is_due = True
+        """Whether its factors await an update."""
         self.is_decomposed, self.trace = False, 0.0
         """Of its gradients' factor at the last decomposition, for adaptive damping."""
 
     def _matrices(self, weight: Tensor) -> Tensor:
         return weight.reshape(self.groups, len(weight) // self.groups, -1)
+
+    def _as_weight(self, matrices: Tensor) -> Tensor:
+        return matrices
 
     def gradient(self) -> Tensor | None:
         if (weight := self.weight.gradient) is None:
@@ -85,7 +90,7 @@ class Layer:
             if (bias := self.bias.gradient) is not None:
                 bias.copy_(column.view(-1))
         if (weight := self.weight.gradient) is not None:
-            weight.copy_(whole.reshape(weight.shape))
+            weight.copy_(self._as_weight(whole).reshape(weight.shape))
 
     def seen(self, module: nn.Module, x: Tensor) -> Callable[[Tensor], None]:
         """Notes one call's input. It counts once what this returns gets the result's gradient."""
@@ -156,15 +161,18 @@ def _padded(module: Convolution, x: Tensor) -> Tensor:
     return F.pad(x, ends, "constant" if module.padding_mode == "zeros" else module.padding_mode)
 
 
-class Lookup(Layer):
-    """An embedding: its inputs are one-hot, so their factor is exactly diagonal."""
+class Transposed(Layer):
+    """Its weight has a row for each input."""
 
     def _matrices(self, weight: Tensor) -> Tensor:
         return weight.T[None]
 
-    def set_gradient(self, whole: Tensor) -> None:
-        if (weight := self.weight.gradient) is not None:
-            weight.copy_(whole[0].T)
+    def _as_weight(self, matrices: Tensor) -> Tensor:
+        return matrices[0].T
+
+
+class Lookup(Transposed):
+    """An embedding: its inputs are one-hot, so their factor is exactly diagonal."""
 
     def _observed(
         self, module: nn.Module, x: Tensor

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
@@ -62,6 +65,7 @@ class KFAC:
         process_group: dist.ProcessGroup | None = None,
         db: location.Choice = None,
     ) -> None:
+        model = getattr(model, "_orig_mod", model)
         if isinstance(model, DistributedDataParallel):
             process_group = process_group or model.process_group
             model = model.module
@@ -75,8 +79,11 @@ class KFAC:
             "decomposition_interval": decomposition_interval,
             "widest_factor": widest_factor,
         }.items():
-            if count is not None and (type(count) is not int or count < 1):
+            is_left_out = count is None and name != "widest_factor"
+            if not is_left_out and (not isinstance(count, Integral) or int(count) < 1):
                 raise ValueError(f"{name} must be a positive integer, not {count!r}")
+        factor_interval = factor_interval and int(factor_interval)
+        decomposition_interval = decomposition_interval and int(decomposition_interval)
         self._optimizer, self._scaler = optimizer, grad_scaler
         self._kl_clip, self._decay = kl_clip, factor_decay
         trained = {
@@ -85,6 +92,7 @@ class KFAC:
             for one in group["params"]
             if one.requires_grad
         }
+        self._trained = [one for one in model.parameters() if id(one) in trained]
         found = finding.layers_of(
             model, trained, [skip] if isinstance(skip, str) else skip, widest_factor
         )
@@ -163,9 +171,11 @@ class KFAC:
             self._begin()
 
     def _begin(self) -> None:
+        """A layer that was not used when it was due stays so."""
+        is_due = self._is_due(self._intervals[0])
         for layer in self._curvature.layers:
-            layer.sums = None
-        self._taps.is_on, self._taps.seconds = self._is_due(self._intervals[0]), 0.0
+            layer.sums, layer.is_due = None, layer.is_due or is_due
+        self._taps.begin()
         self._ended = time.perf_counter()
 
     def _is_due(self, interval: int) -> bool:
@@ -183,7 +193,7 @@ class KFAC:
                 raise
 
     def _is_finite(self) -> bool:
-        every = (one.grad for group in self._optimizer.param_groups for one in group["params"])
+        every = (one.grad for one in self._trained)
         dense = [x.coalesce().values() if x.is_sparse else x for x in every if x is not None]
         if not dense:
             raise RuntimeError("there are no gradients: call kfac.step() after backward()")
@@ -195,8 +205,7 @@ class KFAC:
     def _precondition(self) -> None:
         curvature = self._curvature
         curvature.damping.begin(self._steps)
-        if self._taps.is_on:
-            curvature.average(self._decay)
+        self._average()
         is_due = self._is_due(self._intervals[1])
         if due := [
             one for one in curvature.layers if one.updates and (is_due or not one.is_decomposed)
@@ -212,6 +221,23 @@ class KFAC:
         scales = curvature.damping.scales(found, self._clipping(gradients, found))
         for (layer, x), scale in zip(found.items(), scales, strict=True):
             layer.set_gradient(x if scale == 1 else x.mul_(scale))
+
+    def _average(self) -> None:
+        is_time, layers = self._is_due(self._intervals[0]), self._curvature.layers
+        due = [one for one in layers if one.is_due and (is_time or one.weight.gradient is not None)]
+        if due:
+            self._curvature.average(due, self._decay)
+        missed = (one for one in due if one.is_due and one.weight.gradient is not None)
+        if unseen := [one for one in missed if one.weight.gradient.any()]:  # type: ignore[union-attr]
+            warnings.warn(
+                f"{unseen[0].name or 'the model'} has a gradient, but K-FAC saw no call of it. "
+                "Its weight may be used directly. Or code that was compiled before KFAC was made "
+                "has no hooks: call torch.compiler.reset()",
+                RuntimeWarning,
+                stacklevel=5,
+            )
+        for layer in unseen:
+            layer.is_due = False
 
     def _clipping(self, gradients: Mapping[Layer, Tensor], found: Mapping[Layer, Tensor]) -> float:
         if self._kl_clip is None:
@@ -240,6 +266,15 @@ class KFAC:
         if self._chooser and intervals:
             self._chooser.intervals = intervals
         self._begin()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """For backward passes whose gradients will be thrown away."""
+        before, self._taps.is_paused = self._taps.is_paused, True
+        try:
+            yield
+        finally:
+            self._taps.is_paused = before
 
     def remove(self) -> None:
         """Takes its hooks off the model."""

@@ -17,6 +17,7 @@ def saved(curvature: Curvature, steps: int, intervals: tuple[int, int] | None) -
         layer.name: {
             "updates": layer.updates,
             "trace": layer.trace,
+            "is_due": layer.is_due,
             "factors": [one.average.to("cpu", copy=True) for one in layer.factors],
             "spectra": [one.to("cpu", copy=True) for one in curvature.spectra(layer)],
         }
@@ -44,6 +45,7 @@ def restore(curvature: Curvature, state: Mapping[str, Any]) -> tuple[int, tuple[
     for layer in curvature.layers:
         one = state["layers"][layer.name]
         layer.updates, layer.trace = one["updates"], one["trace"]
+        layer.is_due = one["is_due"]
         for factor, average in zip(layer.factors, one["factors"], strict=True):
             factor.average.copy_(average)
         curvature.keep(layer, one["spectra"] if is_alike else [])
