@@ -5,6 +5,7 @@ import json
 import sys
 import traceback
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
@@ -118,6 +119,7 @@ def main():
             found[key] = dropout(devices) if name == "dropout" else training(name, devices, *rest)
         except Exception:
             found[key] = {"error": traceback.format_exc()}
+    found["hardware"] = asdict(shard.measure(mesh=devices))
     Path(f"rank{dist.get_rank()}.json").write_text(json.dumps(found))
     dist.destroy_process_group()
 

@@ -26,7 +26,10 @@ def test_training_matches_one_process(meshes, tmp_path):
     cases = {f"{name} {mesh}": (name, *mesh) for name in ZOO for mesh in meshes}
     data, tensor = meshes[0][0]
     given = json.dumps(cases | {"dropout": ("dropout", (data, tensor))})
-    for found in on_ranks(data * tensor, "tests.shard.ranks", tmp_path, given):
+    ranks = on_ranks(data * tensor, "tests.shard.ranks", tmp_path, given)
+    for found in ranks:
+        assert found["hardware"] == ranks[0]["hardware"]
+        assert (found["hardware"]["data"]["latency"] > 0) == (data > 1)
         for key, (_, _, is_tight) in cases.items():
             check(found[key], is_tight, tensor)
         assert found["dropout"]["between ranks"] == 0

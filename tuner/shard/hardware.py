@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import torch
 import torch.distributed as dist
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 
-from tuner.shard.layouts import Axis
+from tuner.shard.layouts import Axis, Layout, Split
 from tuner.shard.links import Link, measure_link, seconds_of
+from tuner.shard.moving import redistributed
 
-_LINE, _SIDE = 1 << 23, 512
+_LINE, _SIDE = 1 << 25, 512
 _NVLINK, _INFINIBAND = Link(2e-6, 200e9), Link(10e-6, 20e9)
 
 
@@ -48,11 +52,31 @@ def measure(device: str | torch.device = "cpu", mesh: tuple[int, int] | None = N
     """
     world = dist.get_world_size()
     square, line = torch.ones(_SIDE, _SIDE, device=device), torch.ones(_LINE, device=device)
-    operations = 2 * _SIDE**3 / seconds_of(lambda: square @ square, square)
+    product = functools.partial(torch.mm, square, square)
+    operations = 2 * _SIDE**3 / seconds_of(product, square)
     bandwidth = 2 * line.nbytes / seconds_of(lambda: line.mul_(1), line)
-    usual = measure_link(None, world, device)
+    usual = _link(init_device_mesh(square.device.type, (world,)), square.device, product)
     if mesh is None:
         return Hardware(operations, bandwidth, world, usual, usual)
-    grid = dist.device_mesh.init_device_mesh(square.device.type, mesh)
-    own = [measure_link(grid.get_group(k), n, device) for k, n in enumerate(mesh)]
+    grid = init_device_mesh(square.device.type, mesh, mesh_dim_names=("data", "tensor"))
+    own = [_link(grid[axis], square.device, product) for axis in ("data", "tensor")]
     return Hardware(operations, bandwidth, world, usual, usual, *own)
+
+
+def _link(axis: DeviceMesh, device: torch.device, between: Callable[[], object]) -> Link:
+    """Backends differ in how near their other collectives come to half of an all-reduce."""
+    group, count = axis.get_group(), axis.size()
+    link = measure_link(group, count, device, between)
+    if count == 1:
+        return link
+    whole = torch.zeros(_SIDE, _SIDE // count * count or count, device=device)
+    moves: list[tuple[torch.Tensor, Layout, Layout]] = [
+        (whole.chunk(count, 1)[0].clone(), Split(1), "whole"),
+        (whole, "partial", Split(1)),
+    ]
+    ideal = link.seconds("all_gather", whole.nbytes, count)
+    gather, scatter = (
+        seconds_of(functools.partial(redistributed, x, axis, old, new), x, group, between) / ideal
+        for x, old, new in moves
+    )
+    return replace(link, gather=gather, scatter=scatter)

@@ -24,9 +24,14 @@ def redistributed(x: Tensor, mesh: DeviceMesh, source: Layout, target: Layout) -
         return x
     split = next((one for one in (source, target) if isinstance(one, Split)), None)
     x = x.unflatten(split.dim, (split.outer, -1)) if split else x
-    spread = DTensor.from_local(x.contiguous(), mesh, [_placement(source)], run_check=False)
-    moved: Any = spread.redistribute(mesh, [_placement(target)]).to_local()
-    moved = moved.wait() if hasattr(moved, "wait") else moved
+    moved: Any
+    if split and source in ("whole", "shared"):
+        moved = x.chunk(mesh.size(), split.dim + 1)[mesh.get_local_rank()]
+        moved = moved.clone(memory_format=torch.contiguous_format)
+    else:
+        spread = DTensor.from_local(x.contiguous(), mesh, [_placement(source)], run_check=False)
+        moved = spread.redistribute(mesh, [_placement(target)]).to_local()
+        moved = moved.wait() if hasattr(moved, "wait") else moved
     return moved.flatten(split.dim, split.dim + 1) if split else moved  # type: ignore[no-any-return]
 
 
