@@ -205,10 +205,13 @@ def test_a_real_search_advises_the_next_function(db):
     assert choose(prepare(sharpen), db).choices[0].neighbour is None
     tune(blur, grids(), db=db, trials=3)
     with Database(db) as database:
-        fastest = database.measurements([case_of(blur).key])[0]
+        timed = database.measurements([case_of(blur).key], status="ok")
         advice = Advice(Neighbourhood(load_encoder(db), database), case_of(sharpen))
     (first,) = advice.ranked(1)
-    assert (recipes.digest(first.recipe), first.neighbour) == (fastest.recipe, case_of(blur).label)
+    # Among recipes that tie, or nearly, the forecast decides.
+    fastest = {one.recipe for one in timed if one.seconds <= 1.1 * timed[0].seconds}
+    assert recipes.digest(first.recipe) in fastest
+    assert first.neighbour == case_of(blur).label
 
 
 def test_a_recipe_from_a_case_with_nothing_to_fuse_is_applied_after_fusing(db):

@@ -60,6 +60,8 @@ def measure(device: str | torch.device = "cpu", mesh: tuple[int, int] | None = N
         return Hardware(operations, bandwidth, world, usual, usual)
     grid = init_device_mesh(square.device.type, mesh, mesh_dim_names=("data", "tensor"))
     own = [_link(grid[axis], square.device, product) for axis in ("data", "tensor")]
+    # Each row and column has timed its own link, but all ranks must find the same plan.
+    dist.broadcast_object_list(own, 0)
     return Hardware(operations, bandwidth, world, usual, usual, *own)
 
 
