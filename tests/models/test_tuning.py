@@ -111,6 +111,16 @@ def test_the_faster_backward_pass_is_chosen_and_stored(monkeypatch, seconds, is_
         assert len(database.decisions("backward")) == 1
 
 
+@pytest.mark.parametrize(
+    ("before", "is_ours"), [(nn.GroupNorm(4, 200), False), (nn.Linear(200, 200), True)]
+)
+def test_no_contest_cuts_a_run_from_what_it_fuses_with(monkeypatch, before, is_ours):
+    monkeypatch.setattr("tuner.models.regions._WORTH_A_SEARCH", 2**40)
+    rigged(monkeypatch, [1.0, 2.0])
+    found = agree(nn.Sequential(before, nn.SiLU()), normal(200, 200), trials=1)
+    assert ("pullback" in found.ours) == is_ours
+
+
 def test_our_reverse_mode_far_out_and_at_zero():
     x = torch.tensor([-1000.0, -200, -100, -88.5, -50, 0, 50, 200], requires_grad=True)
     found = agree(

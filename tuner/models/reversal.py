@@ -41,6 +41,7 @@ _ALIKE = frozenset(
     """.split()  # noqa: SIM905
 )
 """Operators to which both give the same slopes, at their kinks too."""
+_PRODUCTS = ("linear", "matmul", "mm", "bmm", "addmm", "baddbmm")
 _WORTH_A_CONTEST = 1 << 15
 """Elements of inputs."""
 
@@ -58,6 +59,9 @@ def choose(module: GraphModule, settings: Settings) -> None:
     with _outside_the_trace():
         for run in list(_runs(list(module.graph.nodes))):
             inputs = graphs.borders(run)[0]
+            # A contest times the run alone, so it cannot see the loss of fusing with a neighbour.
+            if settings.backward == "auto" and any(map(_may_fuse, (*inputs, *run[-1].users))):
+                continue
             part = graphs.cut_out(run, inputs, run[-1:])
             examples = [_example(node) for node in inputs]
             fused = _Fused(part, examples, settings)
@@ -126,6 +130,12 @@ def _is_candidate(node: Node) -> bool:
     is_ours = all(sort_of(one) for one in graph.nodes if one.op not in ("placeholder", "output"))
     is_same = graphs.value(result).dtype == _fake(node).dtype
     return is_ours and is_same and sort_of(result) != "view" and result.op != "placeholder"
+
+
+def _may_fuse(node: Node) -> bool:
+    name = getattr(node.target, "__name__", str(node.target))
+    is_library = name in _PRODUCTS or name.startswith("conv") or "attention" in name
+    return node.op not in ("placeholder", "get_attr", "output") and not is_library
 
 
 def _is_builtin(function: object) -> bool:
