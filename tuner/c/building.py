@@ -73,7 +73,7 @@ def _object(command: Command, change: Change, folder: Path) -> Path:
     source = folder / "alone" / os.path.basename(path)
     heading, home = f'#line 1 "{quoted}"\n'.encode(), os.path.dirname(path) or "."
     source.write_bytes(heading + change.parsed.text.removeprefix(codecs.BOM_UTF8))
-    options = [*_finding_headers(command, path, source), *change.options, "-fno-lto"]
+    options = [*_finding_headers(command, path, home, source), *change.options, "-fno-lto"]
     options.append(f"-fdebug-prefix-map={source.parent}={command.for_debuggers(home)}")
     source.write_bytes(heading + change.text.removeprefix(codecs.BOM_UTF8))
     _run(compiler, *options, "-c", source, "-o", folder / "own.o")
@@ -89,12 +89,12 @@ def _object(command: Command, change: Change, folder: Path) -> Path:
     return folder / "whole.o"
 
 
-def _finding_headers(command: Command, path: str, copy: Path) -> list[str]:
+def _finding_headers(command: Command, path: str, home: str, copy: Path) -> list[str]:
     """Options with which a copy in another folder preprocesses to what the file itself does."""
     compiler, own = command.compiler[-1], [*command.for_compiling(), "-w"]
     expected = _run(compiler, *own, "-E", "-P", path).split()
     for way in ("-iquote", "-idirafter"):
-        options = [way, os.path.dirname(path) or ".", *own]
+        options = [way, home, *own]
         with contextlib.suppress(Failed):
             if _run(compiler, *options, "-E", "-P", copy).split() == expected:
                 return options

@@ -158,14 +158,8 @@ class _Inspector:
                 if expr.array not in self._local and is_inspected(self._nest, expr.array, axis):
                     named = self._nest.outside.get(expr.array)
                     what = f"the range of a subscript of `{named.text if named else 'a pointer'}`"
-                    yield (
-                        _Goal(
-                            subscript,
-                            f"REACH({{value}}, {slots[expr.array] + axis}, {{sure}});",
-                            frames,
-                        ),
-                        what,
-                    )
+                    action = f"REACH({{value}}, {slots[expr.array] + axis}, {{sure}});"
+                    yield _Goal(subscript, action, frames), what
         elif isinstance(expr, Apply):
             holds, fails = _conjuncts(expr.args[0]), _conjuncts(Apply("!", expr.args[:1], "int32"))
             under = {"?": ((), holds, fails), "&&": ((), holds), "||": ((), fails)}.get(expr.op)

@@ -60,15 +60,12 @@ def substituted(body: Body, kept: Collection[str], steady: Collection[str]) -> B
 def without_dead(body: Body, wanted: Collection[str]) -> Body:
     """Without the assignments to scalars that nothing reads."""
     while True:
-        body = body[:-1] + _only(body[-1:], set(wanted)) if _is_simple(body[-1:]) else body
+        if body and isinstance(body[-1], Assign):  # No read in the nest comes after it.
+            body = body[:-1] + _only(body[-1:], set(wanted))
         every = (x for stmt in syntax.statements(body) for x in syntax.expressions(stmt))
         if (fewer := _only(body, syntax.mentioned(*every).union(wanted))) == body:
             return body
         body = fewer
-
-
-def _is_simple(body: Body) -> bool:
-    return not any(map(syntax.bodies, body))
 
 
 def _only(body: Body, read: set[str]) -> Body:

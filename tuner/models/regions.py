@@ -51,10 +51,10 @@ class Region:
         self._on_device: Function | None = None
 
     def __call__(self, *given: Any) -> Sequence[Any]:
-        values = tuple(map(lent, given))
-        if reuse := self._reuse:
-            k = reuse.given
-            values = (*values[:k], reuse.lent(given[k]), *values[k + 1 :])
+        reuse = self._reuse
+        values = tuple(
+            [reuse.lent(x) if reuse and k == reuse.given else lent(x) for k, x in enumerate(given)]
+        )
         if self._selector:
             for variant in self._selector.variants:
                 if (results := self._run(variant, values, given)) is not None:

@@ -8,13 +8,12 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.fx import Node
 
 from tuner.models import graphs
-from tuner.models.definitions import Array
+from tuner.models.definitions import Array, laid_out
 from tuner.models.graphs import aten, value
 from tuner.models.lowering import sort_of
 
@@ -33,9 +32,8 @@ class Reuse:
     def lent(self, tensor: Tensor) -> Array:
         """An array to write to. A library's result may have other strides than it foretold."""
         array = tensor.numpy()
-        if (turned := array.transpose(self.axes)).flags.c_contiguous:
-            return array
-        return np.ascontiguousarray(turned).transpose(graphs.inverse(self.axes))
+        is_as_foretold = array.transpose(self.axes).flags.c_contiguous
+        return array if is_as_foretold else laid_out(array, self.axes)
 
 
 def reuse_of(

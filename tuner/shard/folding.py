@@ -11,7 +11,7 @@ import numpy as np
 
 from tuner.shard.graph import Graph
 from tuner.shard.layouts import Layout, Split
-from tuner.shard.rules import PRODUCTS, Rule, Strategy
+from tuner.shard.rules import PRODUCTS, SUMS, Rule, Strategy
 
 _MOST_PRODUCTS = 12
 """In one block. Longer stretches are cut, since their frontiers of time and memory grow."""
@@ -93,7 +93,7 @@ class Network:
     def is_sum(self, value: int) -> bool:
         """Whether its maker may leave it partial along the tensor axis."""
         made = self.makers.get(value)
-        return made is not None and self.graph.ops[self.ops[made]].name in (*PRODUCTS, "sum")
+        return made is not None and self.graph.ops[self.ops[made]].name in SUMS
 
     def along_data(self, value: int) -> Layout:
         if (made := self.makers.get(value)) is None:

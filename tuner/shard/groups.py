@@ -14,7 +14,7 @@ from tuner.shard.errors import ShardError
 from tuner.shard.folding import Block, Network
 from tuner.shard.graph import Value
 from tuner.shard.layouts import Layout, Split, local
-from tuner.shard.rules import PRODUCTS, Rule, Strategy
+from tuner.shard.rules import SUMS, Rule, Strategy
 
 NAMES = ("replicated", "data", "sequence", "column", "row", "vocabulary", "expert")
 """Of the layouts of a product with a weight."""
@@ -83,7 +83,7 @@ def _links(rules: Sequence[Rule], weighted: Sequence[bool], values: Sequence[Val
                 links[k].append((position, *makers[value]))
                 links[makers[value][0]].append((makers[value][1], k, position))
         # What may be a partial sum is added up before it goes on.
-        if op.name not in (*PRODUCTS, "sum"):
+        if op.name not in SUMS:
             makers |= {value: (k, j) for j, value in enumerate(op.outputs, len(op.inputs))}
     return links
 

@@ -59,6 +59,8 @@ _REDUCTIONS = (
 _BY_PLANE = ("max_pool", "avg_pool", "adaptive_avg_pool", "adaptive_max_pool", "upsample_")
 _CONVOLUTIONS = ("conv1d", "conv2d", "conv3d")
 PRODUCTS = ("linear", "addmm", "mm", "bmm", "matmul", "einsum", "embedding", *_CONVOLUTIONS)
+SUMS = (*PRODUCTS, "sum")
+"""Those whose result may be partial."""
 
 
 @dataclass(frozen=True, slots=True)
